@@ -1,0 +1,27 @@
+"""What predicts: frozen values made of plain arrays and names, on NumPy and SciPy alone.
+
+Every fitted estimator keeps one as `predictor_`. Those in `PREDICTORS` are dataclasses whose
+fields are all the state they have, and whose constructors check that the fields fit together.
+"""
+
+from .base import Classifier
+from .coded import CodePredictor, Decoder
+from .kernel import KernelFeatures
+from .linear import LinearPredictor, RankPredictor
+
+PREDICTORS: dict[str, type] = {
+    "linear": LinearPredictor,
+    "code": CodePredictor,
+    "kernel": KernelFeatures,
+    "rank": RankPredictor,
+}
+
+__all__ = [
+    "PREDICTORS",
+    "Classifier",
+    "CodePredictor",
+    "Decoder",
+    "KernelFeatures",
+    "LinearPredictor",
+    "RankPredictor",
+]

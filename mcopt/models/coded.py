@@ -1,0 +1,57 @@
+"""Predictors that decode one binary score for each column of a coding matrix."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from .base import Array, Classifier, Matrix, as_matrix, in_blocks
+from .codes import check_code
+from .decoding import Codebook, Decoding, check_rule
+from .linear import LinearScores
+
+
+@dataclass(frozen=True, eq=False)
+class Decoder(Classifier):
+    """Class scores from the columns of the K x L `code`, whatever scores those.
+
+    `decoding` is a loss of the margin, or a name in `DECODINGS` or `VOTINGS`.
+    """
+
+    code: Array
+    decoding: Decoding
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "code", check_code(self.code, len(self.classes)))
+        check_rule(self.code, self.decoding)
+
+    @abstractmethod
+    def _scores(self, block: Matrix) -> Array:
+        """Return the n x L binary scores of checked rows."""
+
+    def column_scores(self, X: Any) -> Array:
+        """Return the n x L scores of the binary classifiers, before decoding."""
+        return in_blocks(self._scores, as_matrix(X, self.n_features), self._width)
+
+    @cached_property
+    def codebook(self) -> Codebook:
+        """The code, arranged for decoding."""
+        return Codebook(self.code)
+
+    @property
+    def _width(self) -> int:
+        return max(self.code.shape)
+
+    def _decide(self, block: Matrix) -> Array:
+        return self.codebook.class_scores(self._scores(block), self.decoding)
+
+
+@dataclass(frozen=True, eq=False)
+class CodePredictor(LinearScores, Decoder):
+    """A decoder of linear scores: row s of `coef` belongs to column s of `code`."""
+
+    def __post_init__(self) -> None:
+        LinearScores.__post_init__(self)
+        Decoder.__post_init__(self)
+        if len(self.coef) != self.code.shape[1]:
+            raise ValueError(f"{len(self.coef)} scores do not fit {self.code.shape[1]} columns")
