@@ -1,0 +1,9 @@
+from . import tables as tables
+from .atomic import atomic_write as atomic_write
+from .atomic import check_writable as check_writable
+from .dataset import Dataset as Dataset
+from .dataset import Schema as Schema
+from .named import load_data as load_data
+from .named import load_dataset as load_dataset
+from .reader import read_data as read_data
+from .scaling import Scaling as Scaling

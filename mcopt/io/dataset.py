@@ -1,0 +1,51 @@
+"""What the reader returns, and what it must remember to read the next file alike."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of a table that became one feature or, if it holds text, one per category."""
+
+    position: int
+    categories: tuple[str, ...] | None = None
+    fill: float | str | None = None
+    """What stands in for a missing value: the mean, or the commonest category."""
+
+
+@dataclass(frozen=True)
+class Schema:
+    """How a file's columns became features."""
+
+    features: int
+    index_base: int | None = None
+    """The number of a LIBSVM file's first feature."""
+    columns: tuple[Column, ...] = ()
+    """The columns of a table that are used, in the order of the features."""
+    names: tuple[str, ...] = ()
+    """The name of every column of a table, used or not. Without a header they are empty."""
+    label: int | None = None
+    """The position of the label column."""
+    fills_missing: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Features and labels. It unpacks as `X, y`.
+
+    `X` is a float array, or a CSR array for sparse data. `y` holds integers if every label is
+    a whole number and text otherwise, and is None if a file to be predicted has no labels.
+    """
+
+    X: Any
+    y: NDArray[Any] | Any
+    schema: Schema
+    spelling: dict[int, str] = field(default_factory=dict)
+    """How the file spells each integer label, such as `+1` or `2.0`."""
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.X, self.y))
