@@ -1,0 +1,81 @@
+"""How kernels are compiled, cached, announced and kept off the solvers' clocks."""
+
+import logging
+import threading
+import time
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Sums may be reordered, so that loops vectorise; infinities and NaN keep their meaning.
+OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "fastmath": {"reassoc", "contract", "nsz"},
+    "error_model": "numpy",
+}
+
+# numba notices an edit to a kernel's own file, but not to the building blocks that it calls.
+_VERSION = zlib.crc32(b"".join(p.read_bytes() for p in sorted(Path(__file__).parent.glob("*.py"))))
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` on its first call, and cache the result on disk."""
+    function.__qualname__ += f"_{_VERSION:x}"
+    try:
+        return cast(Function, numba.njit(cache=True, no_cfunc_wrapper=True, **OPTIONS)(function))
+    except RuntimeError:  # no cache folder can be written
+        return cast(Function, numba.njit(**OPTIONS)(function))
+
+
+def inline(function: Function) -> Function:
+    """Compile `function` into the kernels that call it. It cannot be called from Python.
+
+    It may not allocate or return arrays, which spares it the cost of counting references.
+    """
+    bare = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return cast(Function, numba.njit(forceinline=True, **bare, **OPTIONS)(function))
+
+
+class _Stopwatch(event.Listener):
+    """The time that each thread has spent compiling, or loading from the cache."""
+
+    def __init__(self) -> None:
+        self.thread = threading.local()
+
+    def on_start(self, _: Any) -> None:
+        self.thread.__dict__.setdefault("starts", []).append(time.perf_counter())
+
+    def on_end(self, _: Any) -> None:
+        start = self.thread.starts.pop()
+        if not self.thread.starts:
+            self.thread.seconds = compile_seconds() + time.perf_counter() - start
+
+
+class _Announcer(event.Listener):
+    """Says once why the first run is slow."""
+
+    announced = False
+
+    def on_start(self, compilation: Any) -> None:
+        if not self.announced and compilation.data["dispatcher"].__module__.startswith("mcopt."):
+            self.announced = True
+            logging.getLogger("mcopt").warning("compiling kernels; later runs will reuse them")
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+_stopwatch = _Stopwatch()
+event.register("numba:compiler_lock", _stopwatch)
+event.register("numba:compile", _Announcer())
+
+
+def compile_seconds() -> float:
+    """The time that this thread has spent so far on compiling and loading kernels."""
+    return getattr(_stopwatch.thread, "seconds", 0.0)

@@ -1,0 +1,146 @@
+"""One interface to the rows of dense and sparse data, so that each kernel is written once.
+
+Weights are K x d, laid out to suit the data: class by class (C order) for dense rows, and
+feature by feature (Fortran order) for sparse ones. `Features.zeros` makes such an array.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.extending import overload
+from numpy.typing import NDArray
+
+from .compiler import OPTIONS, Function, inline
+from .lanes import LANES, fma, load, splat, store, total
+
+Floats = NDArray[np.float64]
+Ints = NDArray[Any]
+
+
+class Dense(NamedTuple):
+    """Row i is `values[rows[i]]`."""
+
+    values: Floats
+    rows: Ints
+
+
+class Sparse(NamedTuple):
+    """Row i is row `rows[i]` of a CSR matrix."""
+
+    values: Floats
+    columns: Ints
+    starts: Ints
+    rows: Ints
+
+
+Rows = Dense | Sparse
+
+
+def _or_sparse(sparse: Callable[..., Any]) -> Callable[[Function], Function]:
+    """Make the decorated function callable in kernels, with `sparse` run for sparse rows."""
+
+    def register(dense: Function) -> Function:
+        @overload(dense, strict=False, jit_options={"forceinline": True, "_nrt": False, **OPTIONS})
+        def choose(*kinds: Any) -> Any:
+            return sparse if kinds[0].instance_class is Sparse else dense
+
+        return dense
+
+    return register
+
+
+@inline
+def _stored(X: Any, i: int) -> range:
+    return range(X.starts[X.rows[i]], X.starts[X.rows[i] + 1])
+
+
+def _sparse_dot(X: Any, i: int, W: Floats, k: int) -> float:
+    result = 0.0
+    for p in _stored(X, i):
+        result += X.values[p] * W[np.uint64(k), X.columns[p]]
+    return result
+
+
+@_or_sparse(_sparse_dot)
+def row_dot(X: Any, i: int, W: Floats, k: int) -> float:
+    """`W[k] . x_i`."""
+    d = W.shape[1]
+    x, w, j = X.rows[i] * d, k * d, 0
+    even, odd = splat(0.0), splat(0.0)
+    while j + LANES < d:  # two sums hide the latency of each
+        odd, even = even, fma(load(X.values, x + j, LANES), load(W, w + j, LANES), odd)
+        j += LANES
+    odd = fma(load(X.values, x + j, d - j), load(W, w + j, d - j), odd)
+    return total(fma(splat(1.0), even, odd))  # type: ignore[no-any-return]
+
+
+def _sparse_add(X: Any, i: int, W: Floats, k: int, factor: float) -> None:
+    for p in _stored(X, i):
+        W[np.uint64(k), X.columns[p]] += factor * X.values[p]
+
+
+@_or_sparse(_sparse_add)
+def row_add(X: Any, i: int, W: Floats, k: int, factor: float) -> None:
+    """`W[k] += factor * x_i`."""
+    d = W.shape[1]
+    x, w, j, f = X.rows[i] * d, k * d, 0, splat(factor)
+    while j + LANES < d:
+        store(W, w + j, LANES, fma(f, load(X.values, x + j, LANES), load(W, w + j, LANES)))
+        j += LANES
+    store(W, w + j, d - j, fma(f, load(X.values, x + j, d - j), load(W, w + j, d - j)))
+
+
+def _sparse_square(X: Any, i: int, metric: Floats) -> float:
+    result = 0.0
+    for p in _stored(X, i):
+        result += metric[X.columns[p]] * X.values[p] ** 2
+    return result
+
+
+@_or_sparse(_sparse_square)
+def row_square(X: Any, i: int, metric: Floats) -> float:
+    """`sum_j metric[j] * x_ij ** 2`."""
+    result, row = 0.0, X.rows[i]
+    for j in range(len(metric)):
+        result += metric[j] * X.values[row, j] ** 2
+    return result
+
+
+@inline
+def _worth_sweeping(W: Floats, wanted: int) -> bool:
+    """Whether vectors over all classes beat scalars over the wanted ones."""
+    return wanted > 1 and len(W) <= LANES * wanted
+
+
+def _sparse_scores(X: Any, i: int, W: Floats, classes: Ints, scores: Floats) -> None:
+    K = len(W)
+    if not _worth_sweeping(W, len(classes)):
+        for k in classes:
+            scores[k] = row_dot(X, i, W, k)
+        return
+    for k in range(0, K, 3 * LANES):
+        first = second = third = splat(0.0)
+        for p in _stored(X, i):
+            x, w = splat(X.values[p]), X.columns[p] * K + k
+            first = fma(x, load(W, w, K - k), first)
+            second = fma(x, load(W, w + LANES, K - k - LANES), second)
+            third = fma(x, load(W, w + 2 * LANES, K - k - 2 * LANES), third)
+        store(scores, k, K - k, first)
+        store(scores, k + LANES, K - k - LANES, second)
+        store(scores, k + 2 * LANES, K - k - 2 * LANES, third)
+
+
+@_or_sparse(_sparse_scores)
+def row_scores(X: Any, i: int, W: Floats, classes: Ints, scores: Floats) -> None:
+    """`scores[k] = W[k] . x_i` for k in `classes`, and perhaps for other classes too."""
+    for k in classes:
+        scores[k] = row_dot(X, i, W, k)
+
+
+@inline
+def row_update(X: Any, i: int, W: Floats, classes: Ints, factors: Floats) -> None:
+    """`W[k] += factors[k] * x_i` for k in `classes`."""
+    for k in classes:
+        if factors[k] != 0.0:
+            row_add(X, i, W, k, factors[k])

@@ -1,0 +1,14 @@
+"""What is minimised: losses, penalties, problems, their statements and their certificates."""
+
+from .builders import binary_svm, constraint_classification, label_ranking, multiclass_svm
+from .features import Features
+from .problem import Problem
+
+__all__ = [
+    "Features",
+    "Problem",
+    "binary_svm",
+    "constraint_classification",
+    "label_ranking",
+    "multiclass_svm",
+]

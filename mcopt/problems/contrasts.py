@@ -1,0 +1,181 @@
+"""Named losses as tables of contrasts, and the risk that such a table defines."""
+
+import math
+
+import numpy as np
+
+from ..kernels import terms
+from ..kernels.compiler import kernel
+from ..kernels.rows import Floats, Ints
+from ..kernels.terms import ABSENT, LOGISTIC, Form
+from .balance import balanced_shares
+from .losses import Hinge, Logistic
+from .risk import Minorant
+
+Table = tuple[Ints, Ints, Floats]  # plus, minus and target: see `Form`
+
+
+def label_table(loss: Hinge | Logistic, K: int, cost: Floats | None) -> Table:
+    """A line of contrasts for each label. Column k is the contrast that concerns class k."""
+    required = 1.0 if isinstance(loss, Hinge) else 0.0
+    if loss.margin == "binary":
+        return np.array([[1], [0]]), np.array([[0], [1]]), np.full((2, 1), required)
+    label, other = np.indices((K, K))
+    own = label == other
+    if loss.margin == "relative":
+        plus, minus, live = label, other, ~own
+    else:
+        plus, minus = np.where(own, label, K), np.where(own, K, other)
+        live = {"own": own, "others": ~own, "all": own | ~own}[loss.classes]
+    return plus, minus, np.where(live, required if cost is None else cost, ABSENT)
+
+
+def preference_table(above: Ints) -> tuple[Ints, Table]:
+    """Each row's line, and a line for each distinct set of preferences, in row-major order."""
+    n, K, _ = above.shape
+    _, first, pattern = np.unique(
+        np.packbits(above.reshape(n, -1), axis=1), axis=0, return_index=True, return_inverse=True
+    )
+    sizes = above[first].sum(axis=(1, 2))
+    live = np.arange(sizes.max()) < sizes[:, None]
+    plus, minus = np.full(live.shape, K), np.full(live.shape, K)
+    _, plus[live], minus[live] = np.nonzero(above[first])
+    return pattern.ravel(), (plus, minus, np.where(live, 1.0, ABSENT))
+
+
+class Contrasts:
+    """The risk of a named loss. `costs` holds `C * u_i`."""
+
+    def __init__(
+        self, loss: Hinge | Logistic, pattern: Ints, table: Table, costs: Floats, n_scores: int
+    ) -> None:
+        plus, minus, target = table
+        width, top, power, centred = target.shape[1], 1, LOGISTIC, False
+        self.n_scores = n_scores
+        self.divisor = 1  # the k of a top-k mean
+        if isinstance(loss, Hinge):
+            power, centred = loss.power, loss.sum_to_zero and loss.margin == "absolute"
+            live = int((target[0] > ABSENT).sum())
+            if isinstance(loss.aggregate, str):
+                top = width if loss.aggregate == "sum" else 1
+            elif loss.aggregate > live:
+                raise ValueError(f"top-{loss.aggregate} needs that many terms; a row has {live}")
+            else:
+                top = self.divisor = int(loss.aggregate)
+            if math.isinf(costs[0]):  # no violation is allowed, however they would be added up
+                top, power = width, 1
+            elif top >= live and loss.aggregate != "sum":
+                top = width
+        self.one_slack = not isinstance(loss, Hinge) or loss.aggregate == "max" or width == 1
+        self.form = Form(
+            pattern.astype(np.uint32),
+            np.ascontiguousarray(plus, np.uint32),
+            np.ascontiguousarray(minus, np.uint32),
+            np.ascontiguousarray(target),
+            costs / self.divisor,
+            int(top),
+            int(power),
+            bool(centred),
+        )
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The shape of the multipliers: rows by contrasts."""
+        return len(self.form.pattern), self.form.target.shape[1]
+
+    def violations(self, scores: Floats) -> Floats:
+        """By how much each contrast falls short of its target."""
+        v = np.empty(self.shape)
+        _violations(self.form, scores, v, np.empty(self.n_scores + 1))
+        return v
+
+    def losses(self, scores: Floats) -> Floats:
+        """Each row's loss, unweighted."""
+        return self._evaluate(self.form, scores, np.empty((0, self.n_scores)))
+
+    def slopes(self, scores: Floats, rows: Ints | None = None) -> Floats:
+        """A subgradient of each row's unweighted loss. `scores` are those of `rows`, if given."""
+        form = self.form if rows is None else self.form._replace(pattern=self.form.pattern[rows])
+        slopes = np.empty_like(scores)
+        self._evaluate(form, scores, slopes)
+        return slopes / self.divisor
+
+    def _evaluate(self, form: Form, scores: Floats, slopes: Floats) -> Floats:
+        losses, scratch = np.empty(len(scores)), np.empty((2, self.shape[1]))
+        _evaluate(form, scores, losses, slopes, np.empty(self.n_scores + 1), *scratch)
+        return losses / self.divisor
+
+    def slacks(self, scores: Floats) -> Floats:
+        """One slack per row, or per contrast where the loss adds up several."""
+        if self.form.power == LOGISTIC:
+            return self.losses(scores)
+        v = self.violations(scores)
+        return np.maximum(v.max(axis=1) if self.one_slack else v, 0.0)
+
+    def minorant(self, multipliers: Floats, balanced: bool) -> Minorant | None:
+        """The minorant of the nearest multipliers that are feasible (and balanced)."""
+        form, K = self.form, self.n_scores
+        if np.size(multipliers) != math.prod(self.shape):
+            raise ValueError(f"multipliers must have shape {self.shape}, not {multipliers.shape}")
+        a = np.array(multipliers, dtype=np.float64, order="C").reshape(self.shape)
+        flows = np.zeros((K + 1, K + 1))
+        _make_feasible(form, a, flows)
+        if not math.isfinite(flows.sum()):
+            return None
+        shares = balanced_shares(flows, form.centred) if balanced else np.ones_like(flows)
+        if shares is None:
+            return None
+        pull = np.empty((len(a), K))
+        return Minorant(a, pull, _minorant(form, a, shares, pull, np.empty(K + 1)))
+
+
+@kernel
+def _violations(form: Form, scores: Floats, v: Floats, s: Floats) -> None:
+    for i in range(len(scores)):
+        for k in range(scores.shape[1]):
+            s[k] = scores[i, k]
+        terms.violations(form, i, s, v[i])
+
+
+@kernel
+def _evaluate(
+    form: Form, scores: Floats, losses: Floats, slopes: Floats, s: Floats, v: Floats, a: Floats
+) -> None:
+    for i in range(len(scores)):
+        for k in range(scores.shape[1]):
+            s[k] = scores[i, k]
+        terms.violations(form, i, s, v)
+        losses[i] = terms.loss(v, form.top, form.power, a)
+        if len(slopes):
+            terms.class_pull(form, i, a, s)
+            for k in range(scores.shape[1]):
+                slopes[i, k] = -s[k]
+
+
+@kernel
+def _make_feasible(form: Form, a: Floats, flows: Floats) -> None:
+    """Repair `a` in place, and add it up by the pair of classes that it pulls apart."""
+    for i in range(len(a)):
+        g = form.pattern[i]
+        terms.make_feasible(a[i], form.cap[i], form.top, form.power)
+        for j in range(a.shape[1]):
+            if a[i, j] != 0.0:
+                if form.target[g, j] == ABSENT:
+                    a[i, j] = 0.0
+                flows[form.plus[g, j], form.minus[g, j]] += a[i, j]
+
+
+@kernel
+def _minorant(form: Form, a: Floats, shares: Floats, pull: Floats, s: Floats) -> float:
+    offset = 0.0
+    for i in range(len(a)):
+        g = form.pattern[i]
+        for j in range(a.shape[1]):
+            if a[i, j] != 0.0:
+                a[i, j] *= shares[form.plus[g, j], form.minus[g, j]]
+                offset += a[i, j] * form.target[g, j]
+        offset -= terms.conjugate(a[i], form.cap[i], form.top, form.power)
+        terms.class_pull(form, i, a[i], s)
+        for k in range(pull.shape[1]):
+            pull[i, k] = s[k]
+    return offset

@@ -1,0 +1,108 @@
+"""Penalties on the weights: a norm, a square, or both."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from ..kernels.rows import Floats
+from .validation import one_of, positive
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """`l1 * norm(W) + l2 * |W|^2 / 2`.
+
+    The norm is a sum of magnitudes: of the "entries", of the "columns" (one per feature) or of
+    the "spectrum" (singular values). Their squares sum to `|W|^2` in each case.
+    """
+
+    l1: float = 0.0
+    l2: float = 1.0
+    over: Literal["entries", "columns", "spectrum"] = "entries"
+
+    def __post_init__(self) -> None:
+        one_of(self.over, "over", ("entries", "columns", "spectrum"))
+        l1 = positive(self.l1, "l1", zero=True, finite=True)
+        if l1 + positive(self.l2, "l2", zero=True, finite=True) == 0:
+            raise ValueError("a penalty needs l1 or l2 to be positive")
+
+    def magnitudes(self, W: Floats) -> Floats:
+        """The numbers that the norm adds up."""
+        if self.over == "spectrum":
+            return np.asarray(np.linalg.svd(W, compute_uv=False), dtype=np.float64)
+        return np.abs(W).ravel("K") if self.over == "entries" else np.linalg.norm(W, axis=0)
+
+    def value(self, W: Floats) -> float:
+        """The penalty at `W`."""
+        norm = float(self.magnitudes(W).sum()) if self.l1 else 0.0
+        return self.l1 * norm + self.l2 * square(W) / 2
+
+    def subgradient(self, W: Floats) -> Floats:
+        """A subgradient at `W`."""
+        if not self.l1:
+            return self.l2 * W
+        if self.over == "spectrum":
+            left, spectrum, right = np.linalg.svd(W, full_matrices=False)
+            direction = (left * np.sign(spectrum)) @ right
+        else:
+            size = np.abs(W) if self.over == "entries" else self.magnitudes(W)
+            direction = W / np.where(size > 0, size, 1.0)
+        return np.asarray(self.l1 * direction + self.l2 * W)
+
+    def prox(self, W: Floats, step: float) -> Floats:
+        """The minimiser of `step * penalty(U) + |U - W|^2 / 2`. Its zeros are exact."""
+        cut, shrink = step * self.l1, 1 + step * self.l2
+        if not cut:
+            return W / shrink
+        if self.over == "spectrum":
+            left, spectrum, right = np.linalg.svd(W, full_matrices=False)
+            return np.asarray((left * np.maximum(spectrum - cut, 0)) @ right / shrink)
+        size = np.abs(W) if self.over == "entries" else self.magnitudes(W)
+        return np.asarray(W * (1 - cut / np.maximum(size, cut)) / shrink)
+
+    def best_bound(self, V: Floats, gain: float, least: float, most: float) -> tuple[float, float]:
+        """The greatest `t gain - conjugate(t V)` over `least <= t <= most`, and its t.
+
+        The conjugate is `sum (magnitude - l1)+^2 / (2 l2)`; with l2 = 0 it confines V to a ball.
+        """
+        sizes = self.magnitudes(V) if self.l1 else np.array([math.sqrt(square(V))])
+        peak = float(sizes.max())
+        if peak == 0:
+            t = most if gain > 0 else least
+            return t * gain, t
+        t = self.l1 / peak if gain > 0 else 0.0
+        if self.l2 and gain > 0:  # Newton's method on a convex piecewise-linear slope
+            active = sizes / peak
+            while True:
+                t = (self.l2 * gain / peak + self.l1 * float(active.sum())) / square(active) / peak
+                kept = active[active >= min(1.0, self.l1 / peak / t if t else 0.0)]
+                if len(kept) == len(active):
+                    break
+                active = kept
+        t = min(max(t, least), most)
+        if math.isinf(t):
+            return math.inf, t
+        if not self.l2:
+            return (t * gain if t <= self.l1 / peak else -math.inf), t
+        return t * gain - square(np.maximum(t * sizes - self.l1, 0)) / (2 * self.l2), t
+
+
+def square(W: Floats) -> float:
+    """`|W|^2`."""
+    flat = W.ravel("K")
+    return float(flat @ flat)
+
+
+def elastic_net(l1: float = 1.0, l2: float = 1.0) -> Penalty:
+    """`l1 * sum |W| + l2 * |W|^2 / 2`."""
+    return Penalty(l1, l2)
+
+
+NAMED = {
+    "l2": Penalty(0.0, 1.0),
+    "l1": Penalty(1.0, 0.0),
+    "group_lasso": Penalty(1.0, 0.0, "columns"),
+    "nuclear": Penalty(1.0, 0.0, "spectrum"),
+}

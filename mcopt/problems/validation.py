@@ -1,0 +1,150 @@
+"""The boundary: users' data and numbers are checked here, once."""
+
+import math
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ..kernels.rows import Floats, Ints
+
+LARGEST_VALUE = 1e100  # squares, and their sums, must stay finite
+
+
+def as_floats(values: Any, name: str) -> Floats:
+    """`values` as a C-ordered float64 array of finite numbers, copied only if need be."""
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind in "cmM":
+            raise TypeError(f"it holds {array.dtype} values")
+        array = np.asarray(array, dtype=np.float64, order="C")
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be an array of real numbers: {error}") from None
+    if np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked (missing) values")
+    if array.size and not -LARGEST_VALUE <= array.min() <= array.max() <= LARGEST_VALUE:
+        where = np.argwhere(~(np.abs(array) <= LARGEST_VALUE))[0]
+        raise _bad_value(name, array[tuple(where)], where.tolist())
+    return array
+
+
+def _bad_value(name: str, value: float, where: list[int]) -> ValueError:
+    if math.isfinite(value):
+        return ValueError(f"{name}{where} is {value:g}: scale values to below {LARGEST_VALUE:g}")
+    return ValueError(f"{name} contains {'NaN' if math.isnan(value) else 'infinity'}, at {where}")
+
+
+def as_matrix(X: Any) -> Any:
+    """`X` as a float64 array or a canonical CSR array, sharing its memory where possible."""
+    matrix = _as_csr(X) if sparse.issparse(X) else as_floats(X, "X")
+    if matrix.ndim != 2:
+        raise ValueError(f"X must be 2-D, rows by features, but has shape {matrix.shape}")
+    if 0 in matrix.shape:
+        raise ValueError(f"X is empty: it has shape {matrix.shape}")
+    if matrix.shape[1] >= 2**31 - 1:
+        raise ValueError(f"X has {matrix.shape[1]:,} features; the limit is {2**31 - 2:,}")
+    return matrix
+
+
+def _as_csr(X: Any) -> Any:
+    if X.dtype.kind == "c":
+        raise ValueError("X must be an array of real numbers: it holds complex values")
+    try:  # SciPy's conversions, like our kernels, trust the indices
+        if X.format in ("csr", "csc", "bsr"):
+            X = type(X)((X.data, X.indices, X.indptr), shape=X.shape)
+            X.check_format(full_check=True)
+            if (np.diff(X.indptr) < 0).any():
+                raise ValueError("indptr must not decrease")
+        elif X.format == "coo":
+            X = sparse.coo_array((X.data, X.coords), shape=X.shape)
+    except ValueError as error:
+        raise ValueError(f"X is a malformed sparse matrix: {error}") from None
+    X = sparse.csr_array(X.astype(np.float64, copy=False))
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    bad = np.flatnonzero(~(np.abs(X.data) <= LARGEST_VALUE))
+    if len(bad):
+        row = int(np.searchsorted(X.indptr, bad[0], side="right")) - 1
+        raise _bad_value("X", X.data[bad[0]], [row, int(X.indices[bad[0]])])
+    return X
+
+
+def encode_labels(y: Any, n_rows: int) -> tuple[Any, Ints]:
+    """The sorted distinct labels, and each row's place among them."""
+    labels = np.asarray(y)
+    if labels.dtype.kind in "US" and not isinstance(y, np.ndarray):
+        typed = np.asarray(y, dtype=object)  # NumPy would turn NaN and 1 into "nan" and "1"
+        labels = labels if all(isinstance(v, str | bytes) for v in typed.flat) else typed
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels[:, 0]
+    if labels.ndim != 1:
+        raise ValueError(f"y must hold one label per row, but has shape {labels.shape}")
+    if len(labels) != n_rows:
+        raise ValueError(f"X and y differ in length: {n_rows} rows but {len(labels)} labels")
+    try:
+        missing = np.isinf(labels) if labels.dtype.kind == "f" else False
+        missing = np.flatnonzero(missing | (labels != labels))
+        if len(missing):
+            raise ValueError(f"y contains NaN or infinity, at row {missing[0]}")
+        return np.unique(labels, return_inverse=True)
+    except TypeError as error:
+        raise ValueError(f"y has missing labels, or ones that cannot be sorted: {error}") from None
+
+
+def as_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") -> Floats:
+    """One non-negative weight per row, as a new array."""
+    if sample_weight is None:
+        return np.ones(n_rows)
+    weights = as_floats(sample_weight, name)
+    if weights.shape not in ((), (n_rows,)):
+        raise ValueError(f"{name} must have length {n_rows}, but has shape {weights.shape}")
+    if (weights < 0).any():
+        raise ValueError(f"{name} has a negative weight, which would make the problem non-convex")
+    if not weights.any():
+        raise ValueError(f"every weight in {name} is zero, so there is nothing to fit")
+    return np.broadcast_to(weights, n_rows).copy()
+
+
+def class_factors(class_weight: Any, classes: Any, labels: Ints, weights: Floats) -> Floats:
+    """Each class's weight. "balanced" gives the classes equal shares of the total weight."""
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        totals = np.bincount(labels, weights, len(classes))
+        share = totals.sum() / np.count_nonzero(totals)
+        return np.divide(share, totals, out=np.zeros_like(totals), where=totals > 0)
+    if not isinstance(class_weight, Mapping):
+        raise ValueError(f"class_weight must be 'balanced' or a dict, not {class_weight!r}")
+    names = classes.tolist()
+    unknown = set(class_weight) - set(names)
+    # A fold may lack a class; a stray key beside an unweighted class is a misspelling.
+    if unknown and not set(names) <= set(class_weight):
+        raise ValueError(f"class_weight names {unknown.pop()!r}, which is not a label in y")
+    return as_weights([class_weight.get(name, 1.0) for name in names], len(names), "class_weight")
+
+
+def positive(value: Any, name: str, *, zero: bool = False, finite: bool = False) -> float:
+    """`value` as a float above zero (or at it, if `zero`)."""
+    if (
+        not isinstance(value, numbers.Real)
+        or not (float(value) >= 0 if zero else float(value) > 0)
+        or (finite and math.isinf(value))
+    ):
+        kind = ("finite " if finite else "") + ("non-negative" if zero else "positive")
+        raise ValueError(f"{name} must be a {kind} number, not {value!r}")
+    return float(value)
+
+
+def count(value: Any, name: str, least: int = 1) -> int:
+    """`value` as a whole number of at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    return int(value)
+
+
+def one_of(value: Any, name: str, choices: Any) -> Any:
+    """`value`, if it is among `choices`."""
+    if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+    return value

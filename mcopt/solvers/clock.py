@@ -1,0 +1,58 @@
+"""A solve's own time, and its progress on the screen."""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from ..kernels.compiler import compile_seconds
+
+
+class Clock:
+    """Wall time, less compilation and pauses."""
+
+    def __init__(self) -> None:
+        self._origin = 0.0
+        self._origin = self.seconds()
+
+    def seconds(self) -> float:
+        """The time counted so far."""
+        return time.perf_counter() - compile_seconds() - self._origin
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Leave a block of work uncounted."""
+        start = self.seconds()
+        yield
+        self._origin += self.seconds() - start
+
+
+class Progress:
+    """A line on stderr that appears once a solve has taken two seconds.
+
+    `show` is True, False, or None for "if stderr is a terminal".
+    """
+
+    def __init__(self, name: str, show: bool | None) -> None:
+        self.name, self.show = name, show
+        self.bar: Any = None
+
+    def update(self, seconds: float, iterations: int, gap: float) -> None:
+        """Show where the solve stands."""
+        if seconds < 2 or self.show is False:
+            return
+        if self.bar is None:
+            from tqdm import tqdm
+
+            hidden = None if self.show is None else False
+            self.bar = tqdm(bar_format="{desc}", leave=False, disable=hidden, mininterval=0.5)
+        proved = f", gap at most {gap:.1e}" if math.isfinite(gap) else ""
+        line = f"{self.name}: {seconds:.0f} s, iteration {iterations}{proved}"
+        self.bar.set_description_str(line, refresh=False)
+        self.bar.update()
+
+    def close(self) -> None:
+        """Clear the line."""
+        if self.bar is not None:
+            self.bar.close()

@@ -1,0 +1,114 @@
+"""The data in the coordinates that solvers work in, with a map there and a map back.
+
+The intercept becomes the weight of a last, constant feature. A free intercept absorbs a shift of
+the data, so they are centred. The L2 penalty is blind to rotation, so dense data may be turned to
+their principal axes, where a diagonal matrix preconditions perfectly.
+"""
+
+import copy
+import threading
+from typing import Any
+
+import numpy as np
+from scipy import linalg, sparse
+
+from ..kernels.rows import Floats, Ints
+from ..problems import Features, Problem
+
+MOST_AXES = 1500  # past this, finding the principal axes costs more than it saves
+_building = threading.Lock()
+
+
+class Design:
+    """`features` has the scores `features.scores(U)`, for weights `U = self.inward(coef, b)`.
+
+    ridge: each column's weight in `|W|^2`: 1, or 0 for a free intercept.
+    energy: each column's mean square.
+    """
+
+    def __init__(self, X: Any, intercept: str, rotate: bool) -> None:
+        self.intercept, self.width = intercept, X.shape[1]
+        self.free = intercept == "free"
+        self.centre = np.zeros(self.width)
+        self.axes: Floats | None = None  # orthonormal columns that span the rows
+        self.kept: Ints | None = None  # the columns of sparse data that are ever used
+        matrix = self._from_sparse(X) if sparse.issparse(X) else self._from_dense(X, rotate)
+        self.features = Features.trusted(matrix)
+        self.ridge = np.ones(matrix.shape[1])
+        self.ridge[-1] = not self.free
+
+    @classmethod
+    def of(cls, problem: Problem, rotate: bool = False) -> "Design":
+        """The problem's design. Problems that share their `Features` share the work and memory."""
+        shared, key = problem.features, (cls, problem.intercept, rotate)
+        with _building:
+            if key not in shared.derived:
+                shared.derived[key] = cls(shared.source, problem.intercept, rotate)
+        design: Design = copy.copy(shared.derived[key])
+        if shared.rows is not None:
+            design.features = design.features.take(shared.rows)
+        return design
+
+    def _from_dense(self, X: Floats, rotate: bool) -> Floats:
+        n, d = X.shape
+        if self.free:
+            self.centre = np.ones(n) @ X / n
+        matrix = np.ones((n, d + (self.intercept != "none")))
+        np.subtract(X, self.centre, out=matrix[:, :d])
+        if rotate and min(n, d) <= MOST_AXES:
+            self.axes = _principal_axes(matrix[:, :d] if self.free else matrix)
+            if self.free:
+                self.axes = linalg.block_diag(self.axes, 1.0)
+            matrix = matrix @ self.axes
+        self.energy = np.einsum("ij,ij->j", matrix, matrix) / n
+        return matrix
+
+    def _from_sparse(self, X: Any) -> Any:
+        n, d = X.shape
+        uses = np.bincount(X.indices, minlength=d)
+        values = X.data
+        if self.free and uses.max() == n:  # columns without zeros can be centred as they are
+            self.centre = np.where(uses == n, np.bincount(X.indices, values, d) / n, 0.0)
+            values = values - self.centre[X.indices]
+        # The commonest features go first, where they share cache lines.
+        self.kept = np.argsort(-uses, kind="stable")[: max(np.count_nonzero(uses), 1)]
+        renumber = np.zeros(d, np.int32)
+        renumber[self.kept] = np.arange(len(self.kept))
+        columns, starts, width = renumber[X.indices], X.indptr, len(self.kept)
+        if self.intercept != "none":
+            values, columns = (
+                np.insert(values, starts[1:], 1.0),
+                np.insert(columns, starts[1:], width),
+            )
+            starts, width = starts + np.arange(n + 1), width + 1
+            self.kept = np.append(self.kept, d)
+        self.energy = np.bincount(columns, values * values, width) / n
+        return sparse.csr_array((values, columns, starts), shape=(n, width))
+
+    def inward(self, coef: Floats, intercept: Floats) -> Floats:
+        """The weights that give the same scores here."""
+        U = coef
+        if self.intercept != "none":
+            U = np.concatenate([coef, (intercept + coef @ self.centre)[:, None]], axis=1)
+        if self.axes is not None:
+            U = U @ self.axes
+        return self.features.laid_out(U.copy() if self.kept is None else U[:, self.kept])
+
+    def outward(self, U: Floats) -> tuple[Floats, Floats]:
+        """`coef` and `intercept` in the user's units, as new arrays."""
+        if self.kept is not None:
+            W = np.zeros((len(U), self.width + 1), order="F")
+            W.T[self.kept] = U.T
+        else:
+            W = U.copy() if self.axes is None else U @ self.axes.T
+        coef = W[:, : self.width]
+        if self.intercept == "none":
+            return coef, np.zeros(len(U))
+        return coef, W[:, -1] - coef @ self.centre
+
+
+def _principal_axes(X: Floats) -> Floats:
+    if len(X) < X.shape[1]:  # the optimal weights lie in the span of the rows
+        span, triangle = np.linalg.qr(X.T)
+        return span @ _principal_axes(triangle.T)
+    return np.asarray(np.linalg.eigh(X.T @ X)[1])

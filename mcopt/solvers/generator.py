@@ -1,0 +1,59 @@
+"""A user's own solver: a generator of `(coef, intercept)` or `(coef, intercept, multipliers)`."""
+
+import inspect
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..problems import Problem
+from ..problems.validation import LARGEST_VALUE
+from .protocol import Iterate, Run, Solver, Spacing, Step
+
+
+@dataclass(frozen=True)
+class UserSolver(Solver):
+    """Runs `generator(problem, rng)`. One that also takes `start` can be warm-started."""
+
+    generator: Callable[..., Any]
+
+    @property
+    def name(self) -> str:
+        """The generator's own name."""
+        function = getattr(self.generator, "func", self.generator)
+        return getattr(function, "__name__", type(function).__name__)
+
+    def default_tol(self, problem: Problem) -> float:
+        """First-order methods, the usual kind, are slow to go further."""
+        return 1e-2
+
+    def default_max_iter(self, problem: Problem) -> int:
+        """Generators seldom end by themselves."""
+        return 10_000
+
+    def steps(self, problem: Problem, run: Run) -> Iterator[Step]:
+        """Each yield counts as an iteration and as a pass."""
+        options = {} if run.start is None else {"start": run.start}
+        if options and "start" not in inspect.signature(self.generator).parameters:
+            raise ValueError(f"warm_start needs {self.name} to take a `start` argument")
+        points, spacing = self.generator(problem, run.rng, **options), Spacing(1.05)
+        if not isinstance(points, Iterable) or isinstance(points, tuple | np.ndarray):
+            raise ValueError(f"{self.name} must be a generator that yields (coef, intercept)")
+        for t, point in enumerate(points, 1):
+            yield Step(t, t, partial(self._read, problem, point), spacing.due(t))
+
+    def _read(self, problem: Problem, point: Any) -> Iterate:
+        if not isinstance(point, tuple | list) or len(point) not in (2, 3):
+            raise ValueError(
+                f"{self.name} must yield (coef, intercept) or (coef, intercept, multipliers)"
+            )
+        coef, intercept, multipliers = Iterate(*point)
+        if not (np.abs(coef) <= LARGEST_VALUE).all():
+            raise ValueError(f"{self.name} diverged: its weights are NaN or overflowing")
+        if multipliers is not None:
+            multipliers = np.asarray(multipliers)
+            if len(multipliers) == problem.n_given:
+                multipliers = multipliers[problem.rows]
+        return Iterate(*problem.point(coef, intercept), multipliers)

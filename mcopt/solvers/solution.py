@@ -1,0 +1,84 @@
+"""The one result type."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from ..kernels.rows import Floats, Ints
+from ..problems.certificate import Certificate
+from ..problems.penalties import Penalty
+
+Stop = Literal["tol", "max_iter", "max_time", "finished"]
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """Weights, with a proof of their accuracy: the optimum lies between `dual` and `primal`.
+
+    coef, intercept: K x d and K (1 x d and 1 for a binary problem), in the user's units.
+    gap: `(primal - dual) / |primal|`.
+    radius: `coef` is at most this far from the optimal one (infinite without an L2 penalty).
+    status: "optimal" if the gap met `tol`, "limit" if not, "unverified" if no bound exists.
+    stopped: what ended the run; "finished" means that the solver itself did.
+    multipliers, slacks, support: by the user's own row numbers. Column k concerns class k.
+    history: a dict for each checkpoint, with iterations, seconds, passes, primal, dual and gap.
+    """
+
+    coef: Floats
+    intercept: Floats
+    primal: float
+    dual: float
+    gap: float
+    radius: float
+    status: Literal["optimal", "limit", "unverified"]
+    stopped: Stop
+    tol: float
+    multipliers: Floats | None
+    slacks: Floats
+    support: Ints
+    solver: str
+    iterations: int = 0
+    seconds: float = 0.0
+    history: list[dict[str, Any]] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, certificate: Certificate, tol: float, **run: Any) -> "Solution":
+        """The solution that a certificate proves."""
+        problem, primal, dual = certificate.problem, certificate.primal, certificate.dual
+        scores, multipliers = certificate.scores, certificate.multipliers
+        if scores is None:
+            scores = problem.scores(certificate.coef, certificate.intercept)
+        support = problem.rows
+        if multipliers is not None:
+            support = support[multipliers.any(axis=1)]
+            multipliers = problem.by_given_row(multipliers[:, 0] if problem.binary else multipliers)
+        convexity = problem.penalty.l2 if isinstance(problem.penalty, Penalty) else 0.0
+        bounded = convexity and math.isfinite(primal) and math.isfinite(dual)
+        unverified = not problem.certifiable and math.isfinite(primal)
+        return cls(
+            coef=np.ascontiguousarray(certificate.coef),
+            intercept=certificate.intercept,
+            primal=primal,
+            dual=dual,
+            gap=certificate.gap,
+            radius=math.sqrt(2 * abs(primal - dual) / convexity) if bounded else math.inf,
+            status="optimal"
+            if certificate.gap <= tol
+            else "unverified"
+            if unverified and run["stopped"] == "finished"
+            else "limit",
+            tol=tol,
+            multipliers=multipliers,
+            slacks=problem.by_given_row(problem.risk.slacks(scores)),
+            support=support,
+            **run,
+        )
+
+    def __repr__(self) -> str:
+        return (
+            f"Solution({self.status}: primal {self.primal:.10g}, dual {self.dual:.10g}, "
+            f"gap {self.gap:.1e}, by {self.solver} in {self.iterations} iterations "
+            f"and {self.seconds:.3g} s)"
+        )
