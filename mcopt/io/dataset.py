@@ -6,6 +6,10 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+MAX_FEATURES = 100_000_000
+MAX_CLASSES = 50_000
+MAX_WEIGHTS = 1_000_000_000  # Classes times features: 8 GB of weights.
+
 
 @dataclass(frozen=True)
 class Column:

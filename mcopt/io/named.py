@@ -7,6 +7,7 @@ from typing import Any
 
 from .atomic import PathLike, atomic_write
 from .dataset import Dataset, Schema
+from .options import Options
 from .reader import read_data
 from .scaling import Scaling
 
@@ -65,8 +66,8 @@ def load_dataset(source: PathLike, *, folder: PathLike | None = None, **options:
     """Read a file or a named training set as `load_data` does, keeping its schema."""
     if source not in BUNDLED or os.path.isfile(source):
         return read_data(locate(source, "train", folder), **options)
-    if unused := [name for name, value in options.items() if value and name != "schema"]:
-        raise ValueError(f"{source} is not a file, so the option {unused[0]} does not apply")
+    options.pop("schema", None)
+    Options(**options).allow_only(kind=f"{source}, which is not a file")
     from sklearn import datasets
 
     X, y = getattr(datasets, f"load_{source}")(return_X_y=True)

@@ -1,27 +1,121 @@
-"""The one reader of data files."""
+"""The one reader of data files: it unpacks the bytes and hands them to the format's parser."""
 
+import bz2
+import gzip
+import io
+import lzma
+import zipfile
+import zlib
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-from scipy import sparse
-
 from .atomic import PathLike
-from .dataset import Dataset, Schema
+from .dataset import MAX_CLASSES, MAX_FEATURES, MAX_WEIGHTS, Dataset, Schema
+from .libsvm import is_libsvm, read_libsvm
+from .npz import read_npz
+from .options import Options
+from .tabular import read_table
+
+_DECOMPRESSORS: dict[bytes, Callable[[bytes], bytes]] = {
+    b"\x1f\x8b": gzip.decompress,
+    b"\xfd7zXZ": lzma.decompress,
+    **{b"BZh%d1AY" % level: bz2.decompress for level in range(1, 10)},
+}
+_ZIP = b"PK\x03\x04"
+_DAMAGE = (EOFError, OSError, ValueError, RuntimeError, zlib.error, lzma.LZMAError)
 
 
-def read_data(path: PathLike, *, schema: Schema | None = None) -> Dataset:
-    """Read a LIBSVM file, or a clean CSV file whose last column is the label."""
-    X: Any
-    if ".csv" in str(path):
-        import pandas as pd
+def read_data(path: PathLike, *, schema: Schema | None = None, **options: Any) -> Dataset:
+    """Read a CSV, TSV, LIBSVM or .npz file, compressed or not: `X, y = read_data(path)`.
 
-        frame = pd.read_csv(path)
-        X, y = frame.iloc[:, :-1].to_numpy(float), np.array(frame.iloc[:, -1].tolist())
-        return Dataset(X, y, Schema(X.shape[1]))
-    from sklearn.datasets import load_svmlight_file
+    The layout is detected. Where it is ambiguous, a ValueError names the option that settles it.
+    A column is given by its name, or by its number counting from 1.
 
-    X, y = load_svmlight_file(str(path), zero_based=False)
-    X = sparse.csr_array(X)
-    if schema:
-        X.resize(X.shape[0], schema.features)
-    return Dataset(X, y.astype(int), Schema(X.shape[1], index_base=1))
+    - `label`: the label column. A list of columns gives a matrix `y`, such as ranks.
+    - `drop`: columns to leave out.
+    - `categorical`: columns whose cells are categories as typed, even numbers and `NA`.
+    - `missing`: `"error"` (the default), `"drop"` the row, or `"fill"` in the column's mean or
+      commonest category.
+    - `encoding`, `format` (`"csv"` or `"libsvm"`), `separator`, `decimal` (`"."` or `","`).
+    - `header`: the line of column names, or 0 for none.
+    - `index_base`: the number of a LIBSVM file's first feature, 0 or 1.
+    - `multilabel`: read LIBSVM labels such as `1,4` into a 0/1 matrix `y`.
+    - `schema`: a training set's or a model's. The file gets the same features, and needs no labels.
+    """
+    choices = Options(**options)
+    try:
+        data = _parse(path, choices, schema)
+        if schema is None:
+            _check_size(data)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+    return data
+
+
+def _parse(path: PathLike, options: Options, schema: Schema | None) -> Dataset:
+    content = _unpack(Path(path).expanduser().read_bytes())
+    if content.startswith(_ZIP):
+        return read_npz(content, options, schema)
+    text = _decode(content, options.encoding or "utf-8")
+    del content
+    if not text or text.isspace():
+        raise ValueError("the file is empty")
+    if options.format == "libsvm" or (not options.format and is_libsvm(text, Path(path))):
+        return read_libsvm(text, options, schema)
+    return read_table(text, options, schema)
+
+
+def _unpack(content: bytes) -> bytes:
+    """Undo any compression. An .npz file stays the zip archive that it is."""
+    try:
+        for magic, decompress in _DECOMPRESSORS.items():
+            if content.startswith(magic):
+                return decompress(content)
+        if not content.startswith(_ZIP):
+            return content
+        archive = zipfile.ZipFile(io.BytesIO(content))
+        names = [name for name in archive.namelist() if not name.endswith("/")]
+        names = [name for name in names if not name.startswith("__MACOSX/")]
+        if any(name.endswith(".npy") for name in names):
+            return content
+        if len(names) == 1:
+            return archive.read(names[0])
+    except (*_DAMAGE, zipfile.BadZipFile) as error:
+        raise ValueError(f"the compressed file is cut short or damaged ({error})") from None
+    raise ValueError("this is a workbook or an archive of several files; save one table as CSV")
+
+
+def _decode(content: bytes, encoding: str) -> str:
+    """Return the text, with every kind of line end as a newline."""
+    try:
+        text = io.TextIOWrapper(io.BytesIO(content), encoding).read().removeprefix("\ufeff")
+    except LookupError:
+        raise ValueError(f"--encoding {encoding} is not a known text encoding") from None
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+    else:
+        if "\0" not in text:
+            return text
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise ValueError(
+            f"line {line} holds a NUL character; the file is not text, or needs --encoding utf-16"
+        )
+    raise ValueError(
+        f"line {line} is not {encoding} text; name the file's encoding, "
+        "as in --encoding cp1252 or --encoding utf-16"
+    )
+
+
+def _check_size(data: Dataset) -> None:
+    features = data.schema.features
+    classes = len(set(data.y.tolist())) if data.y.ndim == 1 else data.y.shape[1]
+    if features == 0:
+        raise ValueError("there are no features")
+    for count, limit, what in [
+        (features, MAX_FEATURES, "features"),
+        (classes, MAX_CLASSES, "classes"),
+        (classes * features, MAX_WEIGHTS, f"weights ({classes:,} classes x {features:,} features)"),
+    ]:
+        if count > limit:
+            raise ValueError(f"{count:,} {what} are more than the limit of {limit:,}")

@@ -1,0 +1,62 @@
+"""Turn labels as typed into classes, and tell them from measurements."""
+
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .cells import NUMBER, composed, folded, quoted, some
+
+log = logging.getLogger("mcopt")
+
+LABEL_NAMES = frozenset({"label", "labels", "class", "classes", "target", "class label"})
+
+_WHOLE = re.compile(r"([+-]?(?:0|[1-9][0-9]{0,17}))(?:\.0*)?")
+_LONGEST_FIXED_WIDTH = 64
+
+
+def as_classes(texts: list[str], codes: NDArray[np.intp]) -> tuple[NDArray[Any], dict[int, str]]:
+    """Return the label `texts[code]` of each row, and the spelling of integer labels.
+
+    Whole numbers become integers, so that 2 sorts before 10 and -1 before +1. They stay text if
+    that would lose something: the zeros of 007, or the difference between 1 and 1.0.
+    """
+    spelling = {int(whole[1]): text for text in texts if (whole := _WHOLE.fullmatch(text))}
+    if len(spelling) == len(texts):
+        return np.array(list(spelling), dtype=np.int64)[codes], spelling
+    # NumPy pads every row's text to the longest.
+    dtype = str if max(map(len, texts)) <= _LONGEST_FIXED_WIDTH else object
+    return np.array(texts, dtype=dtype)[codes], {}
+
+
+def identity(label: object) -> str | float:
+    """Return what two spellings of one label share: the number, or else the text."""
+    text = str(label)
+    if whole := _WHOLE.fullmatch(text):
+        return int(whole[1])
+    return float(text) if re.fullmatch(NUMBER, text) else composed(text)
+
+
+def is_measurement(values: NDArray[Any]) -> bool:
+    """Whether numbers vary as a measured quantity does, rather than naming classes."""
+    levels, counts = np.unique(values, return_counts=True)
+    mostly_distinct = 2 * len(levels) > len(values)
+    if (levels != np.round(levels)).any():
+        return len(levels) > 10 or (mostly_distinct and len(levels) > 3)
+    # Classes are numbered one after another, or at least each number recurs.
+    scattered = levels[-1] - levels[0] > 2 * len(levels) and (counts == 1).mean() > 0.1
+    return len(levels) > 20 and bool(mostly_distinct or scattered)
+
+
+def report_lookalikes(texts: Iterable[str], where: object) -> None:
+    """Warn of categories that differ only in case, spacing or the spelling of a number."""
+    groups = defaultdict(list)
+    for text in texts:
+        if len(text) > 1 or text.isdigit():  # `a` and `A` are commonly two classes.
+            groups[identity(folded(text)) if text[0] != "0" else folded(text)].append(quoted(text))
+    if alike := [" and ".join(group) for group in groups.values() if len(group) > 1]:
+        log.warning("%s: %s differ only in spelling, and are kept apart", where, some(alike, 3))

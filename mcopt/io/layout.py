@@ -1,0 +1,217 @@
+"""Find the table in a text file: its separator, decimal mark, header and first row."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice, takewhile
+from typing import NamedTuple
+
+from .cells import MISSING_NUMBER, folded, quoted
+from .dataset import Schema
+from .labels import LABEL_NAMES
+from .options import Options
+
+# The layout is judged on this many rows, or fewer if they are long.
+SAMPLE_ROWS, SAMPLE_CELLS = 500, 50_000
+
+_NUMBER = re.compile(r"[+\-\u2212]?(\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)?")
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+
+
+class Row(NamedTuple):
+    """The cells, without padding, of a row that starts on a line."""
+
+    line: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        """The number of cells that are not empty."""
+        return len(self.cells) - self.cells.count("")
+
+    @property
+    def reach(self) -> int:
+        """The number of cells up to the last that is not empty."""
+        return len(self.cells) - len(list(takewhile("".__eq__, reversed(self.cells))))
+
+    @property
+    def is_comment(self) -> bool:
+        """Whether the row starts as a comment does. One as wide as the table is data."""
+        return self.cells[0].startswith("#")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where a table is and how it is written."""
+
+    separator: str
+    decimal: str
+    names: list[str]
+    """One for each column, empty where there is none."""
+    first_line: int
+    reach: int
+    """How many cells a row needs: any columns after these are left by trailing separators."""
+
+
+def rows_of(text: str, separator: str) -> Iterator[Row]:
+    """Yield the rows that are not empty. A space as separator stands for any run of blanks."""
+    lines: Iterator[str] = (match[0] for match in re.finditer(r".*\n|.+", text))
+    if separator == " ":
+        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+    reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=True), 1
+    try:
+        for cells in reader:
+            if any(cells := list(map(str.strip, cells))):
+                yield Row(line, cells)
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise ValueError(f"line {line}: {error}; is a quotation mark left open?") from None
+
+
+def find_layout(text: str, options: Options, schema: Schema | None) -> Layout:
+    """Detect whatever the options leave open."""
+    hint = re.match(r'"?sep=(.)"?\n', text)  # Excel's convention
+    separator = options.separator or (hint[1] if hint else _find_separator(text, options.header))
+    separator = _SEPARATOR_NAMES.get(separator, separator)
+    if len(separator) != 1 or not separator.isascii() or separator in '"\r\n':
+        raise ValueError(f"--separator must be one character, tab or space, not {separator!r}")
+    top = max(options.header or 1, 2 if hint else 1)
+    below = (row for row in rows_of(text, separator) if row.line >= top)
+    rows = list(islice(below, 20))
+    if rows:
+        rows += islice(below, min(SAMPLE_ROWS, SAMPLE_CELLS // len(rows[-1].cells)))
+    # A tie goes to the later rows, because titles come first.
+    widths = Counter(len(row.cells) for row in reversed(rows) if not row.is_comment)
+    widths = widths or Counter(len(row.cells) for row in rows)
+    if not widths:
+        raise ValueError("there are no rows of data")
+    width = widths.most_common(1)[0][0]
+    reach = max(row.reach for row in rows if len(row.cells) == width)
+
+    if options.header is None:
+        header, rows = _find_header(rows, width, reach, schema)
+    else:
+        header, rows = (rows[0], rows[1:]) if options.header else (None, rows)
+    if not rows:
+        raise ValueError("there is a header but no rows of data")
+    names = _names(header, rows, width, reach) if header else [""] * width
+    return Layout(separator, options.decimal or _find_decimal(rows), names, rows[0].line, reach)
+
+
+def _find_separator(text: str, header: int | None) -> str:
+    found = islice(re.finditer(r".*\n|.+", text), max((header or 1) - 1, 0), None)
+    lines = list(islice((line for match in found if (line := match[0][:2000].strip(" \n"))), 50))
+    lines = [line for line in lines if not line.startswith("#")] or lines
+    marks = [mark for mark in ",;\t| " if 2 * sum(mark in line for line in lines) >= len(lines)]
+    if len(marks) < 2:
+        return marks[0] if marks else ","
+    from clevercsv import Detector
+
+    sample = "\n".join(re.sub(" +", " ", line) for line in lines)
+    if re.search(r"[,;\t|] ", sample):  # Such spaces are padding.
+        marks = [mark for mark in marks if mark != " "]
+    dialect = Detector().detect(sample, delimiters=marks)
+    return str(dialect.delimiter) if dialect and dialect.delimiter in marks else marks[0]
+
+
+def _find_header(
+    rows: list[Row], width: int, reach: int, schema: Schema | None
+) -> tuple[Row | None, list[Row]]:
+    """Skip any titles, and return the header and the rows of data."""
+
+    def spans_table(row: Row) -> bool:
+        if _NUMBER.fullmatch(row.cells[0]) and row.filled > 1:
+            return True
+        fits = reach - (not row.is_comment) <= len(row.cells) and row.reach <= width
+        return fits and 2 * row.filled > reach
+
+    top = next((number for number, row in enumerate(rows) if spans_table(row)), 0)
+    # Details of an export, or names of groups of columns, are less complete than the header.
+    while (
+        top + 2 < len(rows)
+        and not any(map(_NUMBER.fullmatch, rows[top + 1].cells))
+        and (rows[top].is_comment or _variety(rows[top]) < _variety(rows[top + 1]))
+        and _is_header(rows[top + 1], rows[top + 2 :], width, schema)
+    ):
+        top += 1
+    if _is_header(rows[top], rows[top + 1 :], width, schema):
+        return rows[top], rows[top + 1 :]
+    for row in rows[:top]:
+        if row.filled > 1 and not row.is_comment:
+            raise ValueError(
+                f"line {row.line} has {row.filled} values, but the table has {reach} columns; "
+                "fix it, or name the header's line with --header (0 for none)"
+            )
+    return None, rows[top:]
+
+
+def _variety(row: Row) -> int:
+    return len(set(row.cells) - {""})
+
+
+def _is_word(cell: str) -> bool:
+    return cell not in MISSING_NUMBER and not _NUMBER.fullmatch(cell)
+
+
+def _is_header(row: Row, body: Sequence[Row], width: int, schema: Schema | None) -> bool:
+    if schema and any(schema.names):
+        wanted = {folded(schema.names[column.position]) for column in schema.columns}
+        if wanted <= set(map(folded, row.cells)):
+            return True
+    known = {word for c in (schema.columns if schema else ()) for word in c.categories or ()}
+    digits = [cell for cell in row.cells if _NUMBER.fullmatch(cell)]
+    below = [other.cells for other in body if len(other.cells) == width]
+    if not below:
+        return not digits and not known.intersection(row.cells)
+    if len(row.cells) != width:
+        return not digits
+    words = numbers = repeats = 0
+    for cell, column in zip(row.cells, zip(*below, strict=True), strict=True):
+        if sum(map(bool, map(_NUMBER.fullmatch, column))) > sum(map(_is_word, column)):
+            words += _is_word(cell)
+            numbers += bool(_NUMBER.fullmatch(cell))
+        elif cell:
+            repeats += cell in column or cell in known
+    if words > numbers:
+        return words > 1 or not repeats  # One word may be a mistyped number.
+    if repeats:
+        return False
+    if not digits or LABEL_NAMES.intersection(map(folded, row.cells)):
+        return any(map(_is_word, row.cells))
+    # pandas numbers the columns of a frame that has no names.
+    counts = len(digits) >= 2 and digits == [str(number) for number in range(len(digits))]
+    unlike_data = len(digits) >= 5 or all(any("." in cell for cell in cells) for cells in below)
+    return counts and (not row.cells[0] or (len(below) >= 10 and unlike_data))
+
+
+def _names(header: Row, rows: list[Row], width: int, reach: int) -> list[str]:
+    names = [header.cells[0].lstrip("#").strip() or header.cells[0], *header.cells[1:width]]
+    if len(names) == reach - 1 and len({row.cells[0] for row in rows}) == len(rows):
+        names.insert(0, "")  # R's write.table gives no name to its row names.
+    if len(names) < reach or header.reach > width:
+        raise ValueError(
+            f"the header on line {header.line} has {header.reach} names, but the rows have "
+            f"{width} values; fix it, or see --header and --separator"
+        )
+    return names + [""] * (width - len(names))
+
+
+def _find_decimal(rows: list[Row]) -> str:
+    marked = [
+        (row.line, cell)
+        for row in rows
+        for cell in row.cells
+        if ("," in cell or "." in cell) and _NUMBER.fullmatch(cell)
+    ]
+    commas = [(line, cell) for line, cell in marked if cell.rfind(",") > cell.rfind(".")]
+    if 2 * len(commas) <= len(marked):
+        return "."
+    if all(re.fullmatch(r"\D?[1-9]\d{0,2}(,\d{3})+", cell) for _, cell in commas):
+        line, cell = commas[0]
+        raise ValueError(
+            f"line {line}: the comma in {quoted(cell)} may mark decimals or thousands; "
+            "name the decimal mark with --decimal , or --decimal ."
+        )
+    return ","

@@ -1,0 +1,191 @@
+"""Read LIBSVM text: `label qid:7 index:value ... # comment`, one row a line."""
+
+import logging
+import re
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from .cells import NUMBER, distinct, matches, parse_numbers, quoted
+from .dataset import MAX_CLASSES, MAX_FEATURES, Dataset, Schema
+from .features import csr
+from .labels import as_classes, identity, is_measurement
+from .options import Options
+
+log = logging.getLogger("mcopt")
+
+BLOCK_CHARACTERS = 2**21
+
+_SUFFIXES = {".svm", ".libsvm", ".svmlight"}
+_ROW = re.compile(r"([^\s:;]+\s+)?(qid|-?\d+):[^\s:,;|]*(\s+-?\d+:|\s*$)")
+
+
+class _Rows(NamedTuple):
+    lines: NDArray[Any]
+    labels: NDArray[Any]
+    counts: NDArray[Any]
+    indices: NDArray[Any]
+    values: NDArray[Any]
+
+    def line_of(self, entry: int | np.intp) -> int:
+        return int(self.lines[np.searchsorted(self.counts.cumsum(), entry, side="right")])
+
+
+def is_libsvm(text: str, path: Path) -> bool:
+    """Judge by the suffix, or else by the first lines that hold more than a label."""
+    if _SUFFIXES.intersection(suffix.lower() for suffix in path.suffixes):
+        return True
+    lines = (match[0].strip() for match in re.finditer(r"(?m)^[^#\n]+", text))
+    sample = list(islice((line for line in lines if re.search(r"[\s:,;|]", line)), 20))
+    return any(sample) and 2 * sum(bool(_ROW.match(line)) for line in sample) >= len(sample)
+
+
+def read_libsvm(text: str, options: Options, schema: Schema | None) -> Dataset:
+    """Read a training file or, given a schema, one to predict."""
+    allowed = ("encoding", "format", "index_base", "multilabel")
+    options.allow_only(*allowed, kind="a LIBSVM file")
+    rows = _Rows(*map(np.concatenate, zip(*_blocks(text), strict=True)))
+    if not len(rows.lines):
+        raise ValueError("there are no rows of data")
+    base = _index_base(rows, options, schema)
+    if (low := rows.indices < base).any():
+        raise ValueError(
+            f"line {rows.line_of(low.argmax())} has feature 0, but features are numbered from 1"
+            + " in the model (--index-base 0 if this file differs)" * (options.index_base is None)
+        )
+    width = int(rows.indices.max(initial=base - 1)) + 1 - base
+    X = csr(rows.values, _checked_indices(rows) - base, np.r_[0, rows.counts.cumsum()], width)
+    X.sort_indices()
+    if schema is None:
+        y, spelling = _training_labels(rows, options)
+        return Dataset(X, y, Schema(width, index_base=base), spelling)
+    if width > schema.features:
+        last = schema.features - 1 + base
+        log.warning("ignoring features beyond %d, which did not occur in training", last)
+    X.resize(X.shape[0], schema.features)
+    if not rows.labels.any():
+        return Dataset(X, None, schema)
+    y, spelling = _labels(rows, options)
+    return Dataset(X, y, schema, spelling)
+
+
+def _blocks(text: str) -> Iterator[_Rows]:
+    start, line = 0, 1
+    while start < len(text):
+        end = text.find("\n", start + BLOCK_CHARACTERS) + 1 or len(text)
+        lines = text[start:end].split("\n")
+        yield _parse(lines, line)
+        start, line = end, line + len(lines) - 1
+
+
+def _parse(lines: list[str], first: int) -> _Rows:
+    """Split off each line's label, then parse all the pairs at once."""
+    numbers, labels, pairs = [], [], []
+    for number, line in enumerate(lines, first):
+        if line := line.partition("#")[0].strip():
+            label, rest = [*line.split(None, 1), ""][:2]
+            if ":" in label:
+                label, rest = "", line
+            if rest.startswith("qid:"):
+                rest = [*rest.split(None, 1), ""][1]
+            numbers.append(number)
+            labels.append(label)
+            pairs.append(rest or None)
+    split = pc.ascii_split_whitespace(pa.array(pairs, pa.string()))
+    tokens, counts = split.flatten(), np.diff(split.offsets.to_numpy())
+    rows = _Rows(np.array(numbers, int), np.array(labels, object), counts, np.empty(0), np.empty(0))
+
+    def refuse(wrong: Any, fault: str) -> None:
+        if (wrong := np.asarray(wrong)).any():
+            entry = wrong.argmax()
+            token = quoted(tokens[entry].as_py())
+            raise ValueError(f"line {rows.line_of(entry)}: {token} {fault}")
+
+    halves = pc.split_pattern(tokens, ":")
+    refuse(np.diff(halves.offsets.to_numpy()) != 2, "is not of the form index:value")
+    index_text = pc.list_element(halves, 0)
+    refuse(pc.invert(pc.ascii_is_decimal(index_text)), "does not start with a feature's number")
+    indices, values = parse_numbers(index_text), parse_numbers(pc.list_element(halves, 1))
+    refuse(~(indices <= MAX_FEATURES), f"is beyond the limit of {MAX_FEATURES:,} features")
+    refuse(np.isnan(values), "has a value that is not a finite number")
+    return rows._replace(indices=indices.astype(np.int32), values=values)
+
+
+def _checked_indices(rows: _Rows) -> NDArray[Any]:
+    """Refuse a feature that is given twice in a row."""
+    falls = np.flatnonzero(np.diff(rows.indices) <= 0) + 1
+    if not np.isin(falls, rows.counts.cumsum()).all():  # Some row is out of order.
+        keys = np.sort(np.repeat(rows.lines, rows.counts) * (MAX_FEATURES + 1) + rows.indices)
+        for key in keys[1:][np.diff(keys) == 0][:1]:
+            line, index = divmod(int(key), MAX_FEATURES + 1)
+            raise ValueError(f"line {line} gives feature {index} twice")
+    return rows.indices
+
+
+def _index_base(rows: _Rows, options: Options, schema: Schema | None) -> int:
+    if schema and any(column.categories for column in schema.columns):
+        raise ValueError("the model was trained on a table with text columns, and needs a table")
+    if options.index_base is not None:
+        return options.index_base
+    if schema and schema.index_base is not None:
+        return schema.index_base
+    if (rows.indices == 0).any():
+        return 0
+    if schema and 0 < rows.indices.max(initial=0) < schema.features:
+        raise ValueError(
+            "the features may be numbered from 0 or from 1, and the model was not trained on a "
+            "LIBSVM file; settle it with --index-base"
+        )
+    return 1
+
+
+def _training_labels(rows: _Rows, options: Options) -> tuple[Any, dict[int, str]]:
+    if options.multilabel:
+        return _labels(rows, options)
+    text = pa.array(rows.labels, pa.string())
+    values = parse_numbers(text)
+    words = np.isnan(values)
+    for wrong, fault in [
+        (matches(text, ""), "has no label"),
+        (matches(text, f"{NUMBER}(,{NUMBER})+"), "has several labels (multilabel data)"),
+        (words & (rows.counts == 0) & (not words.all()), "is not a row of LIBSVM data"),
+    ]:
+        if (wrong := np.asarray(wrong)).any():
+            raise ValueError(f"line {rows.lines[wrong.argmax()]} {fault}")
+    if not words.any() and (values % 1).any() and is_measurement(values):
+        raise ValueError(
+            f"the labels look continuous, like a measurement: {len(np.unique(values)):,} values "
+            f"in {len(values):,} rows"
+        )
+    return _labels(rows, options)
+
+
+def _labels(rows: _Rows, options: Options) -> tuple[Any, dict[int, str]]:
+    if options.multilabel:
+        return _indicators(rows), {}
+    # In this format a label is a number, so 1, +1 and 1.0 are one class, spelt as it first is.
+    texts, codes = distinct(pa.array(rows.labels, pa.string()))
+    first: dict[object, str] = {}
+    spelt = [
+        text if re.match(r"0\d", text) else first.setdefault(identity(text), text) for text in texts
+    ]
+    texts, merged = distinct(pa.array(spelt, pa.string()))
+    return as_classes(texts, merged[codes])
+
+
+def _indicators(rows: _Rows) -> NDArray[Any]:
+    """Return a 0/1 matrix whose column k is label k, from label 0 to the largest."""
+    sets = [label.split(",") if label else [] for label in rows.labels]
+    for line, labels in zip(rows.lines, sets, strict=True):
+        if not all(label.isdecimal() and int(label) < MAX_CLASSES for label in labels):
+            raise ValueError(f"line {line}: the labels must be whole numbers below {MAX_CLASSES:,}")
+    columns = np.array([int(label) for labels in sets for label in labels], int)
+    Y = np.zeros((len(sets), columns.max(initial=0) + 1), np.int8)
+    Y[np.repeat(np.arange(len(sets)), list(map(len, sets))), columns] = 1
+    return Y

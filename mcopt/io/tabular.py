@@ -1,0 +1,146 @@
+"""Read a table of labelled rows: choose its columns, settle missing values, and encode it."""
+
+import dataclasses
+import logging
+from typing import Any
+
+import numpy as np
+
+from . import roles
+from .cells import Cells, distinct, quoted, some
+from .dataset import Column, Dataset, Schema
+from .delimited import split_columns
+from .features import Mask, describe, encode, gaps
+from .labels import as_classes, is_measurement, report_lookalikes
+from .options import Key, Options
+
+log = logging.getLogger("mcopt")
+
+_OPTIONS = ("label", "drop", "categorical", "missing", "separator", "decimal", "header")
+
+
+def read_table(text: str, options: Options, schema: Schema | None) -> Dataset:
+    """Read a training table or, given a schema, one to predict."""
+    options.allow_only(*_OPTIONS, "encoding", "format", kind="a table")
+    columns = split_columns(text, options, schema)
+    if schema is None:
+        return _read_training(columns, options)
+    if not schema.columns:  # The model was not trained on a table.
+        numbers = tuple(map(Column, range(min(schema.features, len(columns) + 1))))
+        if len(numbers) < schema.features:
+            raise ValueError(f"{len(columns)} columns are too few for {schema.features} features")
+        schema = dataclasses.replace(schema, columns=numbers, names=("",) * len(numbers))
+    features, labels = roles.match(columns, options, schema)
+    pairs = list(zip(features, schema.columns, strict=True))
+    absent = [gaps(cells, column.categories) for cells, column in pairs]
+    policy = options.missing or ("fill" if schema.fills_missing else "error")
+    if policy == "fill" and any(column.fill is None for column in schema.columns):
+        raise ValueError("--missing fill needs a model that `mcopt fit` trained on a table")
+    keep = _settle_missing(features, absent, policy)
+    y, spelling = _labels(labels, keep, options) if labels else (None, {})
+    return Dataset(encode(features, schema.columns, absent, keep), y, schema, spelling)
+
+
+def _read_training(columns: list[Cells], options: Options) -> Dataset:
+    features, labels = roles.assign(columns, options)
+    roles.check_names([*features, *labels])
+    label = labels[0] if _has_one_label(options) else None
+    if label:
+        _check_label(label, columns, options)
+    absent = [gaps(cells, () if cells.is_text else None) for cells in features]
+    for cells, gap in zip(features, absent, strict=True):
+        if gap.all():
+            raise ValueError(
+                f"{cells} has no values; leave it out with --drop {cells.position + 1}"
+            )
+    keep = _settle_missing(features, absent, options.missing or "error")
+    if label and (unlabelled := label.among([""]) & keep).any():
+        # A label cannot be filled in, so either policy drops its row.
+        keep &= _settle_missing(
+            [label], [unlabelled], "drop" if options.missing in ("drop", "fill") else "error"
+        )
+        if not keep.any():
+            raise ValueError("no row has both its features and a label")
+    used = tuple(describe(cells, keep & ~gap) for cells, gap in zip(features, absent, strict=True))
+    if texts := [c for c in used if c.categories]:
+        counts = (f"{columns[c.position]} as {len(c.categories or ())} features" for c in texts)
+        log.info("text is one-hot encoded: %s", some(counts))
+    X = encode(features, used, absent, keep)
+    schema = Schema(
+        X.shape[1],
+        columns=used,
+        names=tuple(cells.name for cells in columns),
+        label=label.position if label else None,
+        fills_missing=options.missing == "fill",
+    )
+    y, spelling = _labels(labels, keep, options)
+    return Dataset(X, y, schema, spelling)
+
+
+def _has_one_label(options: Options) -> bool:
+    return options.label is None or isinstance(options.label, Key)
+
+
+def _labels(labels: list[Cells], keep: Mask, options: Options) -> tuple[Any, dict[int, str]]:
+    if _has_one_label(options):
+        return as_classes(*distinct(labels[0].text.filter(keep)))
+    for cells in labels:
+        gaps(cells, None)  # A missing rank stays NaN, but a word is refused.
+    return np.column_stack([cells.numbers[keep] for cells in labels]), {}
+
+
+def _check_label(label: Cells, columns: list[Cells], options: Options) -> None:
+    texts, codes = label.categories
+    counts = np.bincount(codes)
+    if not label.categorical:
+        if label.is_text:
+            continuous = len(texts) > max(20, 0.9 * len(codes))
+            looks = "like an identifier"
+        else:
+            continuous = len(texts) > 2 and is_measurement(label.numbers[~np.isnan(label.numbers)])
+            looks = "continuous, like a measurement"
+        if continuous:
+            raise ValueError(
+                f"the label, {label}, looks {looks}: {len(texts):,} values in {len(codes):,} rows. "
+                f"Choose another with --label, or insist with --categorical {label.position + 1}"
+            )
+    for code, text in enumerate(texts):
+        if "\n" in text:
+            where = label.where((codes == code).argmax())
+            raise ValueError(f"{where}: the label {quoted(text)} holds a line break")
+    headless = options.header is None and not any(cells.name for cells in columns)
+    if headless and label.words[0] and counts[0] == 1 and len(texts) > 2 and counts[1:].min() > 2:
+        raise ValueError(
+            f"line {label.lines[0]} may be a header, since no other row has its label "
+            f"{quoted(texts[0])}; settle it with --header {label.lines[0]} or --header 0"
+        )
+    report_lookalikes(texts, label)
+
+
+def _settle_missing(columns: list[Cells], absent: list[Mask], policy: str) -> Mask:
+    """Return the rows to keep."""
+    incomplete: Mask = np.any(absent, axis=0)
+    if not incomplete.any():
+        return ~incomplete
+    count, row = int(incomplete.sum()), incomplete.argmax()
+    cells = next(cells for cells, gap in zip(columns, absent, strict=True) if gap[row])
+    rows = f"{count:,} of {len(incomplete):,} rows"
+    if policy == "error":
+        mark = cells.at(row)
+        category = (
+            f" If {quoted(mark)} is a category, train with --categorical {cells.position + 1}."
+        )
+        raise ValueError(
+            f"{cells.where(row)}: missing value{f' {quoted(mark)}' * bool(mark)} (values are "
+            f"missing in {rows}). Use --missing drop or --missing fill."
+            + category
+            * bool(mark and cells.is_text)
+        )
+    if policy == "fill":
+        log.info("filling in the missing values of %s", rows)
+        return np.ones_like(incomplete)
+    if incomplete.all():
+        raise ValueError("every row has a missing value; try --missing fill, or --drop a column")
+    lines = some(map(str, cells.lines[incomplete]))
+    log.info("dropping %s for missing values: line%s %s", rows, "s" * (count > 1), lines)
+    return ~incomplete
