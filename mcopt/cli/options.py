@@ -146,9 +146,10 @@ def refuse(args: argparse.Namespace, names: Iterable[str], reason: str) -> None:
         raise ValueError(f"{_flag(name)} does not apply {reason}")
 
 
-def dataset(args: argparse.Namespace, source: str | None = None) -> "io.Dataset":
-    """Read `source`, by default DATA, without scaling it."""
-    return io.load_dataset(source or args.data, folder=args.data_folder, **given(args, *READING))
+def dataset(args: argparse.Namespace, source: str | None = None, **more: Any) -> "io.Dataset":
+    """Read `source`, by default DATA, without scaling it. `more` goes to `read_data`."""
+    reading = given(args, *READING) | more
+    return io.load_dataset(source or args.data, folder=args.data_folder, **reading)
 
 
 def load(args: argparse.Namespace, source: str | None = None) -> tuple[Any, Any]:
@@ -159,8 +160,7 @@ def load(args: argparse.Namespace, source: str | None = None) -> tuple[Any, Any]
 
 def held_out(args: argparse.Namespace, source: str, schema: "io.Schema") -> "io.Dataset":
     """Read a test file with the features of the training file that `schema` describes."""
-    names = [name for name in READING if name not in ("drop", "categorical")]
-    return io.load_dataset(source, folder=args.data_folder, schema=schema, **given(args, *names))
+    return dataset(args, source, schema=schema, drop=None, categorical=None)
 
 
 def _flag(name: str) -> str:

@@ -3,6 +3,9 @@ from .atomic import atomic_write as atomic_write
 from .atomic import check_writable as check_writable
 from .dataset import Dataset as Dataset
 from .dataset import Schema as Schema
+from .model import Model as Model
+from .model_file import load as load
+from .model_file import save as save
 from .named import load_data as load_data
 from .named import load_dataset as load_dataset
 from .reader import read_data as read_data

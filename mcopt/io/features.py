@@ -35,7 +35,7 @@ def gaps(cells: Cells, categories: tuple[str, ...] | None) -> Mask:
             fix = "name the header's line with --header"
         else:
             fix = f"train with --categorical {cells.position + 1} if the column holds categories"
-        others = f" (nor are {count - 1:,} more in the column)" if count > 1 else ""
+        others = f" (one of {count:,} in the column)" if count > 1 else ""
         raise ValueError(
             f"{cells.where(row)}: {quoted(cells.at(row))} is not a finite number{others}; "
             f"correct it, or {fix}"

@@ -129,13 +129,17 @@ def _find_header(
 
     top = next((number for number, row in enumerate(rows) if spans_table(row)), 0)
     # Details of an export, or names of groups of columns, are less complete than the header.
-    while (
-        top + 2 < len(rows)
-        and not any(map(_NUMBER.fullmatch, rows[top + 1].cells))
-        and (rows[top].is_comment or _variety(rows[top]) < _variety(rows[top + 1]))
-        and _is_header(rows[top + 1], rows[top + 2 :], width, schema)
-    ):
-        top += 1
+    for below in range(top + 1, min(top + 20, len(rows) - 1)):
+        row = rows[below]
+        if (
+            (rows[top].is_comment or _variety(rows[top]) < _variety(row))
+            and not any(map(_NUMBER.fullmatch, row.cells))
+            and spans_table(row)
+            and _is_header(row, rows[below + 1 :], width, schema)
+        ):
+            top = below
+        elif _NUMBER.fullmatch(row.cells[0]) or (row.filled >= reach and not row.is_comment):
+            break
     if _is_header(rows[top], rows[top + 1 :], width, schema):
         return rows[top], rows[top + 1 :]
     for row in rows[:top]:

@@ -66,12 +66,16 @@ def load_dataset(source: PathLike, *, folder: PathLike | None = None, **options:
     """Read a file or a named training set as `load_data` does, keeping its schema."""
     if source not in BUNDLED or os.path.isfile(source):
         return read_data(locate(source, "train", folder), **options)
-    options.pop("schema", None)
+    schema = options.pop("schema", None)
     Options(**options).allow_only(kind=f"{source}, which is not a file")
     from sklearn import datasets
 
     X, y = getattr(datasets, f"load_{source}")(return_X_y=True)
-    return Dataset(X, y, Schema(X.shape[1]))
+    if schema and schema.features != X.shape[1]:
+        raise ValueError(
+            f"{source} has {X.shape[1]} features, but the model takes {schema.features}"
+        )
+    return Dataset(X, y, schema or Schema(X.shape[1]))
 
 
 def locate(source: PathLike, part: str = "train", folder: PathLike | None = None) -> Path:

@@ -18,6 +18,17 @@ class Scaling:
     centre: NDArray[np.float64]
     spread: NDArray[np.float64]
 
+    def __post_init__(self) -> None:
+        if self.centre.shape != self.spread.shape or not (self.spread > 0).all():
+            raise ValueError(
+                "a scaling needs a finite centre and a positive spread for each feature"
+            )
+
+    @property
+    def n_features(self) -> int:
+        """The number of features in a row."""
+        return len(self.spread)
+
     @classmethod
     def fit(cls, X: Any, method: str) -> Self:
         """Measure the columns of X.
@@ -35,7 +46,7 @@ class Scaling:
         low, high = X.min(axis=0), X.max(axis=0)
         varies = high > low
         centre = np.where(varies, low / 2 + high / 2, low)
-        spread = np.where(varies, high / 2 - low / 2, 1.0)
+        spread = np.where(varies, np.maximum(high - centre, centre - low), 1.0)
         if method == "standard":
             unit = (X - centre) / spread  # Squares taken in [-1, 1] cannot overflow.
             centre = centre + spread * unit.mean(axis=0)
