@@ -24,13 +24,19 @@ OPTIONS: dict[str, Any] = {
 _VERSION = zlib.crc32(b"".join(p.read_bytes() for p in sorted(Path(__file__).parent.glob("*.py"))))
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **options: Any) -> Function:
     """Compile `function` on its first call, and cache the result on disk."""
     function.__qualname__ += f"_{_VERSION:x}"
+    options |= {"no_cfunc_wrapper": True, **OPTIONS}
     try:
-        return cast(Function, numba.njit(cache=True, no_cfunc_wrapper=True, **OPTIONS)(function))
+        return cast(Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # no cache folder can be written
-        return cast(Function, numba.njit(**OPTIONS)(function))
+        return cast(Function, numba.njit(**options)(function))
+
+
+def bare_kernel(function: Function) -> Function:
+    """A kernel that neither allocates nor returns arrays, and so need not count references."""
+    return kernel(function, _nrt=False)
 
 
 def inline(function: Function) -> Function:

@@ -8,7 +8,7 @@ imbalance times the length of a path.
 
 import numpy as np
 
-from ..kernels.compiler import kernel
+from ..kernels.compiler import bare_kernel
 from ..kernels.rows import Floats, Ints
 
 ROUNDING = 1e-14  # the imbalance that sums of floats may leave, relative to the whole flow
@@ -33,7 +33,7 @@ def balanced_shares(flows: Floats, centred: bool) -> Floats | None:
     return np.divide(kept, flows, out=kept, where=flows > 0)
 
 
-@kernel
+@bare_kernel
 def _remove_paths(flows: Floats, surplus: Floats, parent: Ints, queue: Ints) -> None:
     nodes = len(flows)
     for source in range(nodes):

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ..kernels import terms
-from ..kernels.compiler import kernel
+from ..kernels.compiler import bare_kernel
 from ..kernels.rows import Floats, Ints
 from ..kernels.terms import ABSENT, LOGISTIC, Form
 from .balance import balanced_shares
@@ -129,7 +129,7 @@ class Contrasts:
         return Minorant(a, pull, _minorant(form, a, shares, pull, np.empty(K + 1)))
 
 
-@kernel
+@bare_kernel
 def _violations(form: Form, scores: Floats, v: Floats, s: Floats) -> None:
     for i in range(len(scores)):
         for k in range(scores.shape[1]):
@@ -137,7 +137,7 @@ def _violations(form: Form, scores: Floats, v: Floats, s: Floats) -> None:
         terms.violations(form, i, s, v[i])
 
 
-@kernel
+@bare_kernel
 def _evaluate(
     form: Form, scores: Floats, losses: Floats, slopes: Floats, s: Floats, v: Floats, a: Floats
 ) -> None:
@@ -152,7 +152,7 @@ def _evaluate(
                 slopes[i, k] = -s[k]
 
 
-@kernel
+@bare_kernel
 def _make_feasible(form: Form, a: Floats, flows: Floats) -> None:
     """Repair `a` in place, and add it up by the pair of classes that it pulls apart."""
     for i in range(len(a)):
@@ -165,7 +165,7 @@ def _make_feasible(form: Form, a: Floats, flows: Floats) -> None:
                 flows[form.plus[g, j], form.minus[g, j]] += a[i, j]
 
 
-@kernel
+@bare_kernel
 def _minorant(form: Form, a: Floats, shares: Floats, pull: Floats, s: Floats) -> float:
     offset = 0.0
     for i in range(len(a)):

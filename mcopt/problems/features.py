@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..kernels.compiler import kernel
+from ..kernels.compiler import bare_kernel
 from ..kernels.rows import Dense, Floats, Ints, Rows, Sparse, row_scores, row_update
 from .validation import as_matrix
 
@@ -103,13 +103,13 @@ def _frozen(array: Any, dtype: Any) -> Any:
     return view
 
 
-@kernel
+@bare_kernel
 def _multiply(X: Rows, W: Floats, classes: Ints, scores: Floats) -> None:
     for i in range(len(scores)):
         row_scores(X, i, W, classes, scores[i])
 
 
-@kernel
+@bare_kernel
 def _combine(X: Rows, pull: Floats, classes: Ints, W: Floats) -> None:
     for i in range(len(pull)):
         row_update(X, i, W, classes, pull[i])

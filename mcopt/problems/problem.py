@@ -85,9 +85,9 @@ class Problem:
         self.penalty = self._read_penalty(penalty)
         self.constraints: SideConstraints | None = None
         if constraints is not None:
-            from .custom import SideConstraints
+            from . import custom
 
-            self.constraints = SideConstraints(constraints, self.shape)
+            self.constraints = custom.SideConstraints(constraints, self.shape)
 
         if lam is not None:
             if C is not None:
@@ -96,17 +96,9 @@ class Problem:
         self._set_C(1.0 if C is None else C)
 
     def _read_targets(self, y: Any, weights: Floats, class_weight: Any) -> None:
-        classes, labels = validation.encode_labels(y, self.n_given)
-        if class_weight is not None:
-            weights *= validation.class_factors(class_weight, classes, labels, weights)[labels]
-        self.rows: Ints = np.flatnonzero(weights)
-        present = np.bincount(labels[self.rows], minlength=len(classes)) > 0
-        self.classes = classes[present]
-        self.labels: Ints = (np.cumsum(present) - 1)[labels[self.rows]]
-        self.weights: Floats = weights[self.rows]
-        if len(self.classes) < 2:
-            found = f"one class, {self.classes.tolist()[0]!r}" if present.any() else "no class"
-            raise ValueError(f"at least two classes need positive weight, but y has {found}")
+        self.rows, self.classes, self.labels, self.weights = validation.read_targets(
+            y, weights, class_weight
+        )
 
     def _read_loss(
         self, loss: Any, row_data: Any, sum_to_zero: bool

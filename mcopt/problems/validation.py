@@ -3,7 +3,7 @@
 import math
 import numbers
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -70,6 +70,28 @@ def _as_csr(X: Any) -> Any:
         row = int(np.searchsorted(X.indptr, bad[0], side="right")) - 1
         raise _bad_value("X", X.data[bad[0]], [row, int(X.indices[bad[0]])])
     return X
+
+
+class Targets(NamedTuple):
+    """The rows with positive weight, their classes, and each one's class number and weight."""
+
+    rows: Ints
+    classes: Any
+    labels: Ints
+    weights: Floats
+
+
+def read_targets(y: Any, weights: Floats, class_weight: Any) -> Targets:
+    """Check the labels, and fold the class weights into the (checked) row weights."""
+    classes, labels = encode_labels(y, len(weights))
+    if class_weight is not None:
+        weights = weights * class_factors(class_weight, classes, labels, weights)[labels]
+    rows = np.flatnonzero(weights)
+    present = np.bincount(labels[rows], minlength=len(classes)) > 0
+    if present.sum() < 2:
+        found = f"one class, {classes[present].tolist()[0]!r}" if present.any() else "no class"
+        raise ValueError(f"at least two classes need positive weight, but y has {found}")
+    return Targets(rows, classes[present], (np.cumsum(present) - 1)[labels[rows]], weights[rows])
 
 
 def encode_labels(y: Any, n_rows: int) -> tuple[Any, Ints]:

@@ -12,7 +12,7 @@ from ..problems import Problem
 
 
 class Iterate(NamedTuple):
-    """A point in the user's units, and multipliers for the problem's rows, if the solver has any."""
+    """A point in the user's units, and any multipliers, for the problem's rows."""
 
     coef: Floats
     intercept: Floats
