@@ -1,0 +1,5 @@
+"""Experiments in one call: check solvers, benchmark them, compare learners, draw the result."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,1 @@
+"""Pictures of classifiers and of solvers. They are public as `mcopt.plots`."""
