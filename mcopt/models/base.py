@@ -46,6 +46,11 @@ def in_blocks(function: Callable[[Matrix], Array], X: Matrix, width: int) -> Arr
     return result
 
 
+def best_class(scores: Array) -> Array:
+    """Return each row's argmax or, from a single score, whether the second class wins."""
+    return np.asarray(scores[:, 0] > 0 if scores.shape[1] == 1 else scores.argmax(axis=1))
+
+
 @dataclass(frozen=True, eq=False)
 class Classifier(ABC):
     """A rule that scores each of `classes` and predicts the best; a tie goes to the first."""
@@ -75,10 +80,6 @@ class Classifier(ABC):
 
     def predict(self, X: Any) -> Array:
         """Return the label with the best score for each row."""
-        best = in_blocks(self._best, as_matrix(X, self.n_features), self._width)
+        X = as_matrix(X, self.n_features)
+        best = in_blocks(lambda block: best_class(self._decide(block)), X, self._width)
         return self.classes.take(best)
-
-    def _best(self, block: Matrix) -> Array:
-        scores = self._decide(block)
-        best: Array = scores[:, 0] > 0 if scores.shape[1] == 1 else scores.argmax(axis=1)
-        return best
