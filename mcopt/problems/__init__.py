@@ -2,6 +2,7 @@
 
 from .builders import binary_svm, constraint_classification, label_ranking, multiclass_svm
 from .features import Features
+from .kesler_rows import kesler
 from .problem import Problem
 
 __all__ = [
@@ -9,6 +10,7 @@ __all__ = [
     "Problem",
     "binary_svm",
     "constraint_classification",
+    "kesler",
     "label_ranking",
     "multiclass_svm",
 ]

@@ -1,0 +1,174 @@
+"""A problem's slack form in units that suit a general solver, and the map back.
+
+General solvers have absolute tolerances, and call data in very small or large units "infeasible",
+"unbounded" or, wrongly, "optimal". So X is centred (if a free intercept can absorb that) and
+divided by one number, and the objective is multiplied by another. The optimum is the same.
+"""
+
+import math
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+
+from ...kernels.rows import Floats
+from ...problems import Problem, statements
+from ...problems.losses import Hinge, Logistic
+from ...problems.memory import require_memory
+from ...problems.penalties import Penalty
+
+BYTES_PER_ENTRY = 250  # of the constraint matrix, through cvxpy's copies and the solver's factor
+STEEPEST = 1e7  # the greatest cost of a unit of loss that solvers cope with at a first try
+DUST = 1e-7  # a weight that moves the scores less than this is taken for a zero
+
+
+class Answer(NamedTuple):
+    """What a solver returned, in the user's units.
+
+    `value` is cvxpy's own objective at the point; NaN if it found none.
+    """
+
+    coef: Floats
+    intercept: Floats
+    value: float
+    multipliers: Any
+
+
+def entries(problem: Problem) -> int:
+    """About how many non-zeros the slack form's constraints hold."""
+    K, stored = problem.shape[0], problem.features.stored + len(problem.rows)
+    if problem.binary or not isinstance(problem.loss, Hinge):
+        return K * stored
+    return int(K * stored * (K if problem.loss.sum_to_zero else 2))
+
+
+class Rescaled:
+    """`program` is the cvxpy problem, and `read` its answer once it is solved.
+
+    `size`, if given, is about the optimum, and the objective is divided by it. `steepness` is the
+    cost of a unit of loss over that of weights which move the scores by a unit.
+    """
+
+    def __init__(self, problem: Problem, size: float | None = None) -> None:
+        require_memory(BYTES_PER_ENTRY * entries(problem), "stating this problem in cvxpy")
+        self.problem, K = problem, problem.shape[0]
+        X, centre = _centred(problem)
+        unit, penalty = _unit(problem, X), problem.penalty
+        U, c = cp.Variable(problem.shape), cp.Variable(K)
+        self.W, self.b = U / unit, c / unit if problem.penalized else c - U @ (centre / unit)
+        self.U, self.c = U, c
+        shift = {"free": c, "penalized": self.b, "none": None}[problem.intercept]
+        scores = statements.scores_of(X / unit, U, shift)
+
+        self.scores, links = scores, []
+        if not isinstance(problem.loss, Hinge):  # the multipliers of this link are the slopes
+            self.scores = cp.Variable(scores.shape)
+            links = [scores == self.scores]
+        loss, constraints = statements.slack_loss(problem, self.scores)
+        self.priced = (links + constraints)[0]
+
+        named = penalty if isinstance(penalty, Penalty) else Penalty()
+        l1, l2 = named.l1 / unit, named.l2 / unit / unit
+        cost = 0.0 if problem.hard else problem.C * float(problem.weights.mean())
+        self.size, self.steepness = size or max(l1 + l2, cost / STEEPEST), cost / (l1 + l2)
+        if isinstance(penalty, Penalty):
+            penalty = replace(penalty, l1=l1 / self.size, l2=l2 / self.size)
+            objective = statements.penalty_of(penalty, U, c if problem.penalized else None)
+        else:
+            inside = self.b if problem.penalized else None
+            objective = statements.penalty_of(penalty, self.W, inside) / self.size
+        if not problem.hard:
+            objective += problem.C / self.size * loss
+        if problem.constraints is None:  # b is pinned as well by pinning c, which is well scaled
+            constraints += statements.side_constraints(problem, U, c)
+        else:
+            constraints += statements.side_constraints(problem, self.W, self.b)
+        self.program = cp.Problem(cp.Minimize(objective), links + constraints)
+
+    def read(self, tidy: bool) -> Answer:
+        """The answer. If the margins cannot be met, the multipliers are the ray that shows it.
+
+        An interior point leaves dust where the optimum has zeros: in the weights under a sparse
+        penalty, and in the multipliers of constraints with room to spare. `tidy` removes it.
+        """
+        problem, duals = self.problem, self.priced.dual_value
+        if self.U.value is None:
+            nothing = no_answer(problem)
+            if not problem.hard or duals is None:
+                return nothing
+            return nothing._replace(multipliers=self._table(np.ravel(duals)))
+        duals = np.reshape(duals, self.priced.shape) * self.size
+        if isinstance(problem.loss, Hinge):
+            dust = tidy & (duals < -self.priced.expr.value * duals.max())
+            multipliers = self._table(np.where(dust, 0.0, duals))
+        else:
+            multipliers = _from_slopes(problem, self.scores.value, duals)
+        if tidy and isinstance(problem.penalty, Penalty) and problem.penalty.l1:
+            d = problem.shape[1]
+            kept = _without_dust(
+                problem.penalty, problem.inside_penalty(self.U.value, self.c.value)
+            )
+            self.U.value, self.c.value = (
+                kept[:, :d],
+                kept[:, d] if problem.penalized else self.c.value,
+            )
+        b = np.zeros(problem.shape[0]) if problem.intercept == "none" else self.b.value
+        return Answer(self.W.value, b, float(self.program.value) * self.size, multipliers)
+
+    def _table(self, duals: Floats) -> Floats:
+        margins = statements.margins_of(self.problem, self.scores)
+        table = np.zeros(margins.shape)
+        table[margins.rows, margins.columns] = duals
+        return table
+
+
+def no_answer(problem: Problem) -> Answer:
+    """Zero weights and multipliers."""
+    (K, d), n = problem.shape, len(problem.rows)
+    if isinstance(problem.loss, Hinge):
+        multipliers = np.zeros(statements.margins_of(problem, cp.Variable((n, K))).shape)
+    else:
+        multipliers = _from_slopes(problem, np.zeros((n, K)), np.zeros((n, K)))
+    return Answer(np.zeros((K, d)), np.zeros(K), math.nan, multipliers)
+
+
+def _from_slopes(problem: Problem, scores: Floats, slopes: Floats) -> Any:
+    """Multipliers from the slopes of the weighted loss."""
+    if not isinstance(problem.loss, Logistic):
+        costs = problem.C * problem.weights[:, None]
+        return problem.risk.multipliers_near(scores, slopes / costs)
+    if problem.binary:
+        return np.where(problem.labels[:, None] == 1, -slopes, slopes)
+    return np.where(problem.labels[:, None] == np.arange(slopes.shape[1]), 0.0, slopes)
+
+
+def _without_dust(penalty: Penalty, U: Floats) -> Floats:
+    if penalty.over == "spectrum":
+        left, spectrum, right = np.linalg.svd(U, full_matrices=False)
+        return np.asarray((left * np.where(spectrum > DUST, spectrum, 0.0)) @ right)
+    return np.where(penalty.prox(U, DUST / penalty.l1) != 0, U, 0.0)
+
+
+def _centred(problem: Problem) -> tuple[Any, Floats]:
+    """X less its centre. A column that is mostly zeros is near the origin already, and stays so."""
+    X, centre = sparse.csr_array(problem.X), np.zeros(problem.shape[1])
+    if problem.intercept == "free":
+        full = np.bincount(X.indices[X.data != 0], minlength=X.shape[1]) > X.shape[0] / 2
+        centre = np.where(full, X.mean(axis=0), 0.0)
+        X = X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(centre[None])
+    return X, centre
+
+
+def _unit(problem: Problem, X: Any) -> float:
+    """The largest column's typical value, but not so small that the loss would be negligible."""
+    peak = float(np.abs(X.data).max(initial=0.0))
+    unit = peak * math.sqrt((X / peak).power(2).mean(axis=0).max()) if peak else 1.0
+    unit = max(unit, float(problem.penalized))
+    penalty = problem.penalty if isinstance(problem.penalty, Penalty) else Penalty()
+    whole_cost = problem.C * float(problem.weights.sum())
+    unit = max(unit, penalty.l1 / whole_cost, math.sqrt(penalty.l2 / whole_cost))
+    if unit < 1e-150:
+        raise ValueError(f"X's values, about {unit:.0e}, are too small in scale: rescale them")
+    return unit
