@@ -20,18 +20,46 @@ MISSING_TEXT = ("", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null
 MISSING_NUMBER = (*MISSING_TEXT, "na", "NAN", "None", "none", "-", "--", ".")
 
 
-def parse_numbers(text: Any) -> NDArray[np.float64]:
+def parse_numbers(text: Any, out: NDArray[np.float64] | None = None) -> NDArray[np.float64]:
     """Convert an Arrow array of text, giving NaN for whatever is not a finite number."""
+    out, start = np.empty(len(text)) if out is None else out, 0
+    for chunk in getattr(text, "chunks", [text]):
+        part = out[start : start + len(chunk)]
+        part[:] = _cast(chunk)
+        part[np.isinf(part)] = np.nan
+        start += len(chunk)
+    return out
+
+
+def _cast(text: Any) -> Any:
     for clean in (lambda cells: cells, pc.ascii_trim_whitespace):
         with contextlib.suppress(pa.ArrowInvalid):
-            clean(text[:64]).cast(pa.float64())  # A long cast is slow to fail.
-            values = clean(text).cast(pa.float64())
-            break
-    else:
-        text = pc.replace_substring(pc.utf8_trim_whitespace(text), "\N{MINUS SIGN}", "-")
-        values = pc.if_else(matches(text, NUMBER), text, "nan").cast(pa.float64())
-    numbers: NDArray[np.float64] = values.to_numpy()
-    return numbers if (finite := np.isfinite(numbers)).all() else np.where(finite, numbers, np.nan)
+            clean(text[:8]).cast(pa.float64())  # A long cast is slow to fail.
+            return clean(text).cast(pa.float64()).to_numpy()
+    encoded = text.dictionary_encode()
+    text = pc.replace_substring(pc.utf8_trim_whitespace(encoded.dictionary), "\N{MINUS SIGN}", "-")
+    values = pc.if_else(matches(text, NUMBER), text, "nan").cast(pa.float64())
+    return values.take(encoded.indices).to_numpy()
+
+
+def with_decimal_point(text: Any, decimal: str, grouped: bool) -> Any:
+    """Respell numbers that have this decimal mark and, if `grouped`, digits in threes."""
+    if grouped:
+        text = pc.utf8_trim_whitespace(text)
+        mark = f"[{',' if decimal == '.' else '.'} '\u00a0\u202f]"
+        groups = matches(text, rf"[+-]?[1-9]\d{{0,2}}({mark}\d{{3}})+([{decimal}]\d*)?")
+        if pc.any(groups).as_py():
+            text = pc.if_else(groups, pc.replace_substring_regex(text, mark, ""), text)
+    if decimal == ".":
+        return text
+    # The marks change places, so that a stray point does not parse.
+    swap = np.frombuffer(bytes.maketrans(b".,", b",."), np.uint8)
+    chunks = []
+    for chunk in text.chunks:
+        valid, offsets, data = chunk.buffers()
+        buffers = [valid, offsets, pa.py_buffer(swap.take(np.frombuffer(data, np.uint8)))]
+        chunks.append(pa.Array.from_buffers(chunk.type, len(chunk), buffers, offset=chunk.offset))
+    return pa.chunked_array(chunks, text.type)
 
 
 def matches(text: Any, pattern: str) -> Any:
@@ -40,16 +68,16 @@ def matches(text: Any, pattern: str) -> Any:
 
 
 def distinct(text: Any) -> tuple[list[str], NDArray[np.intp]]:
-    """Return an Arrow array's distinct texts, and each cell's number among them.
+    """Return an Arrow column's distinct texts without padding, and each cell's number among them.
 
     Two encodings of one accented letter are one text, spelt as it first appears.
     """
-    encoded = pc.dictionary_encode(text)
-    typed = encoded.dictionary.to_pylist()
+    encoded = text.dictionary_encode().combine_chunks()
+    typed = list(map(str.strip, encoded.dictionary.to_pylist()))
     first: dict[str, int] = {}
     same = [first.setdefault(composed(word), number) for number, word in enumerate(typed)]
     kept, renumber = np.unique(np.array(same, np.intp), return_inverse=True)
-    return [typed[number] for number in kept], renumber[encoded.indices.to_numpy()]
+    return [typed[number] for number in kept], renumber.take(encoded.indices.to_numpy())
 
 
 def composed(text: str) -> str:
@@ -79,12 +107,11 @@ class Cells:
     """One column of a table."""
 
     raw: Any
+    table_numbers: NDArray[np.float64]
+    """The whole table as numbers or NaN, a row for each column."""
     name: str
     position: int
     lines: NDArray[np.intp]
-    decimal: str = "."
-    grouped: bool = False
-    """Whether digits may come in groups of three, as in 1,234.5."""
     categorical: bool = False
     """Whether every cell is a category as typed."""
 
@@ -99,35 +126,29 @@ class Cells:
         """Return one cell."""
         return str(self.raw[int(row)].as_py()).strip()
 
-    @cached_property
-    def text(self) -> Any:
-        """The cells without their padding."""
-        return pc.utf8_trim_whitespace(self.raw).combine_chunks()
+    @property
+    def numbers(self) -> Any:
+        """The cells as numbers, or NaN."""
+        return self.table_numbers[self.position]
 
     @cached_property
-    def numbers(self) -> NDArray[np.float64]:
-        """The cells as numbers, or NaN."""
-        text = self.raw
-        if self.grouped:
-            mark = f"[{',' if self.decimal == '.' else '.'} '\u00a0\u202f]"
-            groups = rf"[+-]?[1-9]\d{{0,2}}({mark}\d{{3}})+([{self.decimal}]\d*)?"
-            joined = pc.replace_substring_regex(self.text, mark, "")
-            text = pc.if_else(matches(self.text, groups), joined, self.text)
-        if self.decimal == ",":  # A point is then a mistake, and must not parse.
-            text = pc.replace_substring(pc.replace_substring(text, ".", "!"), ",", ".")
-        return parse_numbers(text)
+    def not_numbers(self) -> NDArray[np.bool_]:
+        """Which cells are words or missing."""
+        others: NDArray[np.bool_] = np.isnan(self.numbers)
+        return others
 
     @cached_property
     def words(self) -> NDArray[np.bool_]:
         """Which cells are neither numbers nor marks of a missing number."""
-        others = np.isnan(self.numbers)
+        others = self.not_numbers
         return others & ~self.among(MISSING_NUMBER) if others.any() else others
 
     @cached_property
     def is_text(self) -> bool:
         """Whether words outnumber numbers. Otherwise each word is a mistyped number."""
         return self.categorical or (
-            self.words.any().item() and self.words.sum() > np.isfinite(self.numbers).sum().item()
+            self.words.any().item()
+            and np.count_nonzero(self.words) > np.count_nonzero(~self.not_numbers)
         )
 
     @cached_property
@@ -138,8 +159,15 @@ class Cells:
     @cached_property
     def categories(self) -> tuple[list[str], NDArray[np.intp]]:
         """The distinct cells, and each row's number among them."""
-        return distinct(self.text)
+        return distinct(self.raw)
 
     def among(self, texts: Iterable[str]) -> NDArray[np.bool_]:
-        """Return which cells are one of these texts."""
-        return np.asarray(pc.is_in(self.text, pa.array(texts, self.text.type)))
+        """Return which cells are one of these texts, none of which is a number."""
+        found = self.not_numbers.copy()
+        if found.all():
+            categories, codes = self.categories
+            return np.array(list(map(set(texts).__contains__, categories))).take(codes)
+        if found.any():
+            others = pc.utf8_trim_whitespace(self.raw.filter(found))
+            found[self.not_numbers] = pc.is_in(others, pa.array(texts, pa.string()))
+        return found

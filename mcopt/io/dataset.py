@@ -53,3 +53,16 @@ class Dataset:
 
     def __iter__(self) -> Iterator[Any]:
         return iter((self.X, self.y))
+
+
+def check_size(classes: int, features: int) -> None:
+    """Refuse training data past the limits."""
+    if features == 0:
+        raise ValueError("there are no features")
+    for count, limit, what in [
+        (features, MAX_FEATURES, "features"),
+        (classes, MAX_CLASSES, "classes"),
+        (classes * features, MAX_WEIGHTS, f"weights ({classes:,} classes x {features:,} features)"),
+    ]:
+        if count > limit:
+            raise ValueError(f"{count:,} {what} are more than the limit of {limit:,}")

@@ -3,6 +3,7 @@
 import csv
 import io
 from array import array
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -10,52 +11,63 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from .cells import Cells
+from .cells import Cells, parse_numbers, with_decimal_point
 from .dataset import Schema
 from .layout import Layout, find_layout, rows_of
 from .options import Options
 
 
-def split_columns(text: str, options: Options, schema: Schema | None) -> list[Cells]:
+def split_columns(content: bytes, options: Options, schema: Schema | None) -> list[Cells]:
     """Return the table's columns, without empty rows and without blank columns at its end."""
-    layout = find_layout(text, options, schema)
-    table, lines = _split_regular(text, layout) or _split_irregular(text, layout)
-    columns = [
-        Cells(raw, name, position, lines, layout.decimal, grouped=options.decimal is not None)
-        for position, (raw, name) in enumerate(zip(table.columns, layout.names, strict=True))
-    ]
+    layout = find_layout(content, options, schema)
+    table, lines = _split_regular(content, layout) or _split_irregular(content, layout)
+    numbers = np.empty((table.num_columns, len(table)))
+
+    def parse(position: int) -> Cells:
+        raw = table.column(position)
+        text = with_decimal_point(raw, layout.decimal, grouped=options.decimal is not None)
+        parse_numbers(text, out=numbers[position])
+        return Cells(raw, numbers, layout.names[position], position, lines)
+
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        columns = list(pool.map(parse, range(table.num_columns)))
     while columns[-1].is_blank:
         columns.pop()
     return columns
 
 
-def _split_regular(text: str, layout: Layout) -> tuple[Any, Any] | None:
+def _split_regular(content: bytes, layout: Layout) -> tuple[Any, Any] | None:
     """Let Arrow split the text as it is. That works if every line is one row."""
-    body = text.split("\n", layout.first_line - 1)[-1].rstrip("\n").encode()
-    # Arrow would keep the marks of a quoted cell that is padded, and cannot pair an open one.
-    if b'"' in body and (b' "' in body or body.count(b'"', body.rfind(b"\n") + 1) % 2):
+    start, end = 0, len(content)
+    for _ in range(layout.first_line - 1):
+        start = content.index(b"\n", start) + 1
+    while content.endswith(b"\n\n", 0, end):
+        end -= 1
+    # Arrow would keep the marks of a quoted cell that is padded, and accept one left open.
+    last_line = content[content.rfind(b"\n", 0, end - 1) + 1 :]
+    has_quotes = content.find(b'"', start) >= 0
+    if has_quotes and (content.find(b' "', start) >= 0 or last_line.count(b'"') % 2):
         return None
     try:
-        table = _arrow_table(body, layout.separator, len(layout.names))
+        table = _arrow_table(memoryview(content)[start:end], layout.separator, len(layout.names))
     except pa.ArrowInvalid:
         return None
-    if len(table) != body.count(b"\n") + 1:
+    if has_quotes and len(table) != content.count(b"\n", start, end - 1) + 1:
         return None
     lines = layout.first_line + np.arange(len(table))
-    empty = np.arange(len(table))
+    filled = np.zeros(len(table), bool)
     for column in table.columns:
-        cells = column if len(empty) == len(table) else column.take(empty)
-        empty = empty[np.asarray(pc.binary_length(pc.utf8_trim_whitespace(cells))) == 0]
-        if not len(empty):
+        filled |= np.asarray(pc.not_equal(pc.ascii_trim_whitespace(column), ""))
+        if filled.all():
             return table, lines
-    return table.take(np.delete(np.arange(len(table)), empty)), np.delete(lines, empty)
+    return table.filter(filled), lines[filled]
 
 
-def _split_irregular(text: str, layout: Layout) -> tuple[Any, Any]:
+def _split_irregular(content: bytes, layout: Layout) -> tuple[Any, Any]:
     """Rewrite the table row by row as plain CSV, or say which line is wrong."""
     width, lines, plain = len(layout.names), array("q"), io.StringIO()
     writer = csv.writer(plain, lineterminator="\n")
-    for row in rows_of(text, layout.separator):
+    for row in rows_of(content, layout.separator):
         line, cells = row
         if line < layout.first_line:
             continue
@@ -83,12 +95,12 @@ def _holds_a_row(cell: str, layout: Layout) -> bool:
     return 2 * separators.count(len(layout.names) - 1) > len(lines)
 
 
-def _arrow_table(content: bytes, separator: str, width: int) -> Any:
+def _arrow_table(content: bytes | memoryview, separator: str, width: int) -> Any:
     names = [str(number) for number in range(width)]
-    # A block holds whole rows, and should hold many: each costs time for every column.
-    block = min(max(2**24, 2**14 * width), 2**30)
+    # A block should hold many rows, because each block costs time for every column.
+    block = min(max(2**21, 2**14 * width), 2**30)
     return pyarrow.csv.read_csv(
-        pa.BufferReader(content if content.endswith(b"\n") else content + b"\n"),
+        pa.BufferReader(content),
         pyarrow.csv.ReadOptions(column_names=names, block_size=block),
         pyarrow.csv.ParseOptions(
             delimiter=separator, newlines_in_values=True, ignore_empty_lines=False

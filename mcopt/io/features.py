@@ -40,13 +40,15 @@ def gaps(cells: Cells, categories: tuple[str, ...] | None) -> Mask:
             f"{cells.where(row)}: {quoted(cells.at(row))} is not a finite number{others}; "
             f"correct it, or {fix}"
         )
-    return np.isnan(cells.numbers)
+    return cells.not_numbers
 
 
 def describe(cells: Cells, known: Mask) -> Column:
     """Learn how to encode a training column from its `known` rows."""
     if not cells.is_text:
-        return Column(cells.position, fill=float(np.sum(cells.numbers[known] / known.sum())))
+        numbers = cells.numbers if known.all() else cells.numbers[known]
+        with np.errstate(all="ignore"):
+            return Column(cells.position, fill=float(np.nan_to_num(numbers.mean())))
     texts, codes = cells.categories
     counts = np.bincount(codes[known], minlength=len(texts))
     count_of = {composed(text): count for text, count in zip(texts, counts, strict=True) if count}
@@ -59,28 +61,30 @@ def encode(
     sources: list[Cells], columns: tuple[Column, ...], absent: list[Mask], keep: Mask
 ) -> Any:
     """Return the features of the rows to keep, with absent cells filled in."""
-    rows = int(keep.sum())
-    places: list[Any] = []  # For each column: which feature each row sets,
-    values: list[Any] = []  # and to what.
-    width = one_hot = 0
     for cells, column, gap in zip(sources, columns, absent, strict=True):
-        if column.categories is None:
-            numbers = np.where(gap, column.fill, cells.numbers) if gap.any() else cells.numbers
-            places.append(width)
-            values.append(numbers if rows == len(keep) else numbers[keep])
-            width += 1
-        else:
-            codes = _category_numbers(cells, column, gap, keep)
-            places.append(width + np.maximum(codes, 0))
-            values.append((codes >= 0).astype(float))
-            width += len(column.categories)
-            one_hot += len(column.categories)
-    data = np.ascontiguousarray(np.array(values).T)
-    if not one_hot:
-        return data
-    indices = np.column_stack([np.broadcast_to(place, rows) for place in places]).ravel()
-    X = csr(data.ravel(), indices, len(columns) * np.arange(rows + 1), width)
-    return X if one_hot > MAX_DENSE_CATEGORIES else X.toarray()
+        if column.categories is None and gap.any():
+            cells.numbers[gap] = column.fill
+    positions = np.array([cells.position for cells in sources])
+    # Neighbouring columns need no copy, which would take as long as parsing them did.
+    chosen = (
+        slice(positions[0], positions[-1] + 1) if (np.diff(positions) == 1).all() else positions
+    )
+    values = sources[0].table_numbers[chosen].T
+    values = values if keep.all() else values[keep]
+    widths = np.array([len(column.categories or [None]) for column in columns])
+    texts = [number for number, column in enumerate(columns) if column.categories]
+    if not texts:
+        return values
+    # Each cell sets one feature: a number its own, and a text that of its category.
+    places = np.tile((widths.cumsum() - widths).astype(np.int32), (len(values), 1))
+    values = values.copy()
+    for number in texts:
+        codes = _category_numbers(sources[number], columns[number], absent[number], keep)
+        places[:, number] += np.maximum(codes, 0)
+        values[:, number] = codes >= 0
+    width = int(widths.sum())
+    X = csr(values.ravel(), places.ravel(), len(columns) * np.arange(len(values) + 1), width)
+    return X if widths[texts].sum() > MAX_DENSE_CATEGORIES else X.toarray()
 
 
 def csr(data: Any, indices: Any, starts: Any, width: int) -> Any:

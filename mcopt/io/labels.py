@@ -30,7 +30,7 @@ def as_classes(texts: list[str], codes: NDArray[np.intp]) -> tuple[NDArray[Any],
         return np.array(list(spelling), dtype=np.int64)[codes], spelling
     # NumPy pads every row's text to the longest.
     dtype = str if max(map(len, texts)) <= _LONGEST_FIXED_WIDTH else object
-    return np.array(texts, dtype=dtype)[codes], {}
+    return np.array(texts, dtype=dtype).take(codes), {}
 
 
 def identity(label: object) -> str | float:

@@ -1,6 +1,7 @@
 """Find the table in a text file: its separator, decimal mark, header and first row."""
 
 import csv
+import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -14,7 +15,7 @@ from .labels import LABEL_NAMES
 from .options import Options
 
 # The layout is judged on this many rows, or fewer if they are long.
-SAMPLE_ROWS, SAMPLE_CELLS = 500, 50_000
+SAMPLE_ROWS, SAMPLE_CELLS = 500, 10_000
 
 _NUMBER = re.compile(r"[+\-\u2212]?(\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)?")
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
@@ -55,9 +56,9 @@ class Layout:
     """How many cells a row needs: any columns after these are left by trailing separators."""
 
 
-def rows_of(text: str, separator: str) -> Iterator[Row]:
+def rows_of(content: bytes, separator: str) -> Iterator[Row]:
     """Yield the rows that are not empty. A space as separator stands for any run of blanks."""
-    lines: Iterator[str] = (match[0] for match in re.finditer(r".*\n|.+", text))
+    lines: Iterator[str] = map(bytes.decode, io.BytesIO(content))
     if separator == " ":
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
     reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=True), 1
@@ -70,15 +71,15 @@ def rows_of(text: str, separator: str) -> Iterator[Row]:
         raise ValueError(f"line {line}: {error}; is a quotation mark left open?") from None
 
 
-def find_layout(text: str, options: Options, schema: Schema | None) -> Layout:
+def find_layout(content: bytes, options: Options, schema: Schema | None) -> Layout:
     """Detect whatever the options leave open."""
-    hint = re.match(r'"?sep=(.)"?\n', text)  # Excel's convention
-    separator = options.separator or (hint[1] if hint else _find_separator(text, options.header))
+    hint = re.match(r'"?sep=(.)"?\n', io.BytesIO(content).readline().decode())  # Excel's convention
+    separator = options.separator or (hint[1] if hint else _find_separator(content, options.header))
     separator = _SEPARATOR_NAMES.get(separator, separator)
     if len(separator) != 1 or not separator.isascii() or separator in '"\r\n':
         raise ValueError(f"--separator must be one character, tab or space, not {separator!r}")
     top = max(options.header or 1, 2 if hint else 1)
-    below = (row for row in rows_of(text, separator) if row.line >= top)
+    below = (row for row in rows_of(content, separator) if row.line >= top)
     rows = list(islice(below, 20))
     if rows:
         rows += islice(below, min(SAMPLE_ROWS, SAMPLE_CELLS // len(rows[-1].cells)))
@@ -100,9 +101,9 @@ def find_layout(text: str, options: Options, schema: Schema | None) -> Layout:
     return Layout(separator, options.decimal or _find_decimal(rows), names, rows[0].line, reach)
 
 
-def _find_separator(text: str, header: int | None) -> str:
-    found = islice(re.finditer(r".*\n|.+", text), max((header or 1) - 1, 0), None)
-    lines = list(islice((line for match in found if (line := match[0][:2000].strip(" \n"))), 50))
+def _find_separator(content: bytes, header: int | None) -> str:
+    below = islice(io.BytesIO(content), max((header or 1) - 1, 0), None)
+    lines = list(islice(filter(None, (line.decode()[:2000].strip(" \n") for line in below)), 50))
     lines = [line for line in lines if not line.startswith("#")] or lines
     marks = [mark for mark in ",;\t| " if 2 * sum(mark in line for line in lines) >= len(lines)]
     if len(marks) < 2:

@@ -1,5 +1,6 @@
 """Read LIBSVM text: `label qid:7 index:value ... # comment`, one row a line."""
 
+import io
 import logging
 import re
 from collections.abc import Iterator
@@ -13,14 +14,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from .cells import NUMBER, distinct, matches, parse_numbers, quoted
-from .dataset import MAX_CLASSES, MAX_FEATURES, Dataset, Schema
+from .dataset import MAX_CLASSES, MAX_FEATURES, Dataset, Schema, check_size
 from .features import csr
 from .labels import as_classes, identity, is_measurement
 from .options import Options
 
 log = logging.getLogger("mcopt")
 
-BLOCK_CHARACTERS = 2**21
+BLOCK_BYTES = 2**21
 
 _SUFFIXES = {".svm", ".libsvm", ".svmlight"}
 _ROW = re.compile(r"([^\s:;]+\s+)?(qid|-?\d+):[^\s:,;|]*(\s+-?\d+:|\s*$)")
@@ -37,20 +38,20 @@ class _Rows(NamedTuple):
         return int(self.lines[np.searchsorted(self.counts.cumsum(), entry, side="right")])
 
 
-def is_libsvm(text: str, path: Path) -> bool:
+def is_libsvm(content: bytes, path: Path) -> bool:
     """Judge by the suffix, or else by the first lines that hold more than a label."""
     if _SUFFIXES.intersection(suffix.lower() for suffix in path.suffixes):
         return True
-    lines = (match[0].strip() for match in re.finditer(r"(?m)^[^#\n]+", text))
+    lines = (line.partition(b"#")[0].decode().strip() for line in io.BytesIO(content))
     sample = list(islice((line for line in lines if re.search(r"[\s:,;|]", line)), 20))
     return any(sample) and 2 * sum(bool(_ROW.match(line)) for line in sample) >= len(sample)
 
 
-def read_libsvm(text: str, options: Options, schema: Schema | None) -> Dataset:
+def read_libsvm(content: bytes, options: Options, schema: Schema | None) -> Dataset:
     """Read a training file or, given a schema, one to predict."""
     allowed = ("encoding", "format", "index_base", "multilabel")
     options.allow_only(*allowed, kind="a LIBSVM file")
-    rows = _Rows(*map(np.concatenate, zip(*_blocks(text), strict=True)))
+    rows = _Rows(*map(np.concatenate, zip(*_blocks(content), strict=True)))
     if not len(rows.lines):
         raise ValueError("there are no rows of data")
     base = _index_base(rows, options, schema)
@@ -64,6 +65,7 @@ def read_libsvm(text: str, options: Options, schema: Schema | None) -> Dataset:
     X.sort_indices()
     if schema is None:
         y, spelling = _training_labels(rows, options)
+        check_size(len(np.unique(y)) if y.ndim == 1 else y.shape[1], width)
         return Dataset(X, y, Schema(width, index_base=base), spelling)
     if width > schema.features:
         last = schema.features - 1 + base
@@ -75,20 +77,18 @@ def read_libsvm(text: str, options: Options, schema: Schema | None) -> Dataset:
     return Dataset(X, y, schema, spelling)
 
 
-def _blocks(text: str) -> Iterator[_Rows]:
-    start, line = 0, 1
-    while start < len(text):
-        end = text.find("\n", start + BLOCK_CHARACTERS) + 1 or len(text)
-        lines = text[start:end].split("\n")
-        yield _parse(lines, line)
-        start, line = end, line + len(lines) - 1
+def _blocks(content: bytes) -> Iterator[_Rows]:
+    file, first = io.BytesIO(content), 1
+    while lines := file.readlines(BLOCK_BYTES):
+        yield _parse(lines, first)
+        first += len(lines)
 
 
-def _parse(lines: list[str], first: int) -> _Rows:
+def _parse(lines: list[bytes], first: int) -> _Rows:
     """Split off each line's label, then parse all the pairs at once."""
     numbers, labels, pairs = [], [], []
-    for number, line in enumerate(lines, first):
-        if line := line.partition("#")[0].strip():
+    for number, raw in enumerate(lines, first):
+        if line := raw.partition(b"#")[0].decode().strip():
             label, rest = [*line.split(None, 1), ""][:2]
             if ":" in label:
                 label, rest = "", line
@@ -170,12 +170,12 @@ def _labels(rows: _Rows, options: Options) -> tuple[Any, dict[int, str]]:
     if options.multilabel:
         return _indicators(rows), {}
     # In this format a label is a number, so 1, +1 and 1.0 are one class, spelt as it first is.
-    texts, codes = distinct(pa.array(rows.labels, pa.string()))
+    texts, codes = distinct(pa.chunked_array([rows.labels], pa.string()))
     first: dict[object, str] = {}
     spelt = [
         text if re.match(r"0\d", text) else first.setdefault(identity(text), text) for text in texts
     ]
-    texts, merged = distinct(pa.array(spelt, pa.string()))
+    texts, merged = distinct(pa.chunked_array([spelt], pa.string()))
     return as_classes(texts, merged[codes])
 
 

@@ -112,7 +112,7 @@ class Model:
 
         # The frame is encoded as its CSV file would be. The index keeps an empty row alive.
         text = frame.reset_index(drop=True).to_csv(lineterminator="\n")
-        return read_table(text, Options(separator=",", header=1), self.schema).X
+        return read_table(text.encode(), Options(separator=",", header=1), self.schema).X
 
 
 def _stages(estimator: Any) -> list[Any]:

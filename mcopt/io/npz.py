@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from .cells import some
-from .dataset import Dataset, Schema
+from .dataset import Dataset, Schema, check_size
 from .labels import is_measurement
 from .options import Options
 
@@ -36,6 +36,8 @@ def read_npz(content: bytes, options: Options, schema: Schema | None) -> Dataset
     if schema and X.shape[1] != schema.features:
         raise ValueError(f"X has {X.shape[1]} features, but the model takes {schema.features}")
     y = None if y is None else _labels(y, X.shape[0], training=schema is None)
+    if schema is None:
+        check_size(len(np.unique(np.asarray(y))), X.shape[1])
     return Dataset(X, y, schema or Schema(X.shape[1]))
 
 

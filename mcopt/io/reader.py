@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from .atomic import PathLike
-from .dataset import MAX_CLASSES, MAX_FEATURES, MAX_WEIGHTS, Dataset, Schema
+from .dataset import Dataset, Schema
 from .libsvm import is_libsvm, read_libsvm
 from .npz import read_npz
 from .options import Options
@@ -45,25 +45,21 @@ def read_data(path: PathLike, *, schema: Schema | None = None, **options: Any) -
     """
     choices = Options(**options)
     try:
-        data = _parse(path, choices, schema)
-        if schema is None:
-            _check_size(data)
+        return _parse(path, choices, schema)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
-    return data
 
 
 def _parse(path: PathLike, options: Options, schema: Schema | None) -> Dataset:
     content = _unpack(Path(path).expanduser().read_bytes())
     if content.startswith(_ZIP):
         return read_npz(content, options, schema)
-    text = _decode(content, options.encoding or "utf-8")
-    del content
-    if not text or text.isspace():
+    content = _as_utf8(content, options.encoding or "utf-8")
+    if not content or content.isspace():
         raise ValueError("the file is empty")
-    if options.format == "libsvm" or (not options.format and is_libsvm(text, Path(path))):
-        return read_libsvm(text, options, schema)
-    return read_table(text, options, schema)
+    if options.format == "libsvm" or (not options.format and is_libsvm(content, Path(path))):
+        return read_libsvm(content, options, schema)
+    return read_table(content, options, schema)
 
 
 def _unpack(content: bytes) -> bytes:
@@ -86,36 +82,20 @@ def _unpack(content: bytes) -> bytes:
     raise ValueError("this is a workbook or an archive of several files; save one table as CSV")
 
 
-def _decode(content: bytes, encoding: str) -> str:
-    """Return the text, with every kind of line end as a newline."""
+def _as_utf8(content: bytes, encoding: str) -> bytes:
+    """Return the text as UTF-8, which Arrow parses, with every kind of line end as a newline."""
     try:
-        text = io.TextIOWrapper(io.BytesIO(content), encoding).read().removeprefix("\ufeff")
+        if not (encoding == "utf-8" and content.isascii()):
+            content = content.decode(encoding).removeprefix("\ufeff").encode()
     except LookupError:
         raise ValueError(f"--encoding {encoding} is not a known text encoding") from None
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
-    else:
-        if "\0" not in text:
-            return text
-        line = text.count("\n", 0, text.index("\0")) + 1
         raise ValueError(
-            f"line {line} holds a NUL character; the file is not text, or needs --encoding utf-16"
-        )
-    raise ValueError(
-        f"line {line} is not {encoding} text; name the file's encoding, "
-        "as in --encoding cp1252 or --encoding utf-16"
-    )
-
-
-def _check_size(data: Dataset) -> None:
-    features = data.schema.features
-    classes = len(set(data.y.tolist())) if data.y.ndim == 1 else data.y.shape[1]
-    if features == 0:
-        raise ValueError("there are no features")
-    for count, limit, what in [
-        (features, MAX_FEATURES, "features"),
-        (classes, MAX_CLASSES, "classes"),
-        (classes * features, MAX_WEIGHTS, f"weights ({classes:,} classes x {features:,} features)"),
-    ]:
-        if count > limit:
-            raise ValueError(f"{count:,} {what} are more than the limit of {limit:,}")
+            f"line {line} is not {encoding} text; name the file's encoding, "
+            "as in --encoding cp1252 or --encoding utf-16"
+        ) from None
+    if b"\0" in content:
+        line = content.count(b"\n", 0, content.index(b"\0")) + 1
+        raise ValueError(f"line {line} holds a NUL character; remove it, or try --encoding utf-16")
+    return content.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in content else content

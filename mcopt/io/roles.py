@@ -207,5 +207,5 @@ def _check_feature(column: Cells) -> None:
             "number; remove units and currency signs, give --decimal if digits are grouped, "
             f"or make the column text with --categorical {column.position + 1}"
         )
-    if column.position == 0 and len(column.lines) >= 50 and (np.diff(column.numbers) == 1).all():
+    if column.position == 0 and np.count_nonzero(np.diff(column.numbers[:50]) == 1) == 49:
         log.warning("%s counts the rows; if it is an identifier, use --drop 1", column)

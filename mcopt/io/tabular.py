@@ -1,6 +1,7 @@
 """Read a table of labelled rows: choose its columns, settle missing values, and encode it."""
 
 import dataclasses
+import functools
 import logging
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from . import roles
 from .cells import Cells, distinct, quoted, some
-from .dataset import Column, Dataset, Schema
+from .dataset import Column, Dataset, Schema, check_size
 from .delimited import split_columns
 from .features import Mask, describe, encode, gaps
 from .labels import as_classes, is_measurement, report_lookalikes
@@ -19,10 +20,10 @@ log = logging.getLogger("mcopt")
 _OPTIONS = ("label", "drop", "categorical", "missing", "separator", "decimal", "header")
 
 
-def read_table(text: str, options: Options, schema: Schema | None) -> Dataset:
+def read_table(content: bytes, options: Options, schema: Schema | None) -> Dataset:
     """Read a training table or, given a schema, one to predict."""
     options.allow_only(*_OPTIONS, "encoding", "format", kind="a table")
-    columns = split_columns(text, options, schema)
+    columns = split_columns(content, options, schema)
     if schema is None:
         return _read_training(columns, options)
     if not schema.columns:  # The model was not trained on a table.
@@ -66,6 +67,7 @@ def _read_training(columns: list[Cells], options: Options) -> Dataset:
         counts = (f"{columns[c.position]} as {len(c.categories or ())} features" for c in texts)
         log.info("text is one-hot encoded: %s", some(counts))
     X = encode(features, used, absent, keep)
+    check_size(len(label.categories[0]) if label else len(labels), X.shape[1])
     schema = Schema(
         X.shape[1],
         columns=used,
@@ -83,7 +85,8 @@ def _has_one_label(options: Options) -> bool:
 
 def _labels(labels: list[Cells], keep: Mask, options: Options) -> tuple[Any, dict[int, str]]:
     if _has_one_label(options):
-        return as_classes(*distinct(labels[0].text.filter(keep)))
+        label = labels[0]
+        return as_classes(*(label.categories if keep.all() else distinct(label.raw.filter(keep))))
     for cells in labels:
         gaps(cells, None)  # A missing rank stays NaN, but a word is refused.
     return np.column_stack([cells.numbers[keep] for cells in labels]), {}
@@ -119,7 +122,7 @@ def _check_label(label: Cells, columns: list[Cells], options: Options) -> None:
 
 def _settle_missing(columns: list[Cells], absent: list[Mask], policy: str) -> Mask:
     """Return the rows to keep."""
-    incomplete: Mask = np.any(absent, axis=0)
+    incomplete: Mask = functools.reduce(np.logical_or, absent)
     if not incomplete.any():
         return ~incomplete
     count, row = int(incomplete.sum()), incomplete.argmax()
