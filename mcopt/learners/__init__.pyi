@@ -1,0 +1,15 @@
+from .catalog import LEARNERS as LEARNERS
+from .catalog import Learner as Learner
+from .catalog import learner_options as learner_options
+from .catalog import make_learner as make_learner
+from .constraint import ConstraintClassifier as ConstraintClassifier
+from .decompositions import AllVsAll as AllVsAll
+from .decompositions import Decomposition as Decomposition
+from .decompositions import OneVsAll as OneVsAll
+from .decompositions import OutputCodes as OutputCodes
+from .kernel_map import KernelMap as KernelMap
+from .linear import BinarySVM as BinarySVM
+from .linear import LinearClassifier as LinearClassifier
+from .linear import MulticlassSVM as MulticlassSVM
+from .perceptron import Perceptron as Perceptron
+from .ranker import LabelRanker as LabelRanker

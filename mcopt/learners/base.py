@@ -1,0 +1,146 @@
+"""The boundary that all estimators share: data is checked once, and a predictor answers.
+
+Estimators are dataclasses, so that each option is declared once and inherited.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ..models.base import Array, Matrix
+from ..problems import Features, validation
+from ..solvers import LimitWarning
+
+# `Features` and the predictors look for NaN themselves, in any sparse format.
+UNCONVERTED: dict[str, Any] = {"accept_sparse": True, "ensure_all_finite": False}
+
+
+class ShortfallWarning(LimitWarning, ConvergenceWarning):
+    """Training stopped at a limit. A filter for either base class catches this."""
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Checked training data. Rows of weight 0 are left out by index, so `features` is shared."""
+
+    features: Features
+    y: Array
+    weights: Array
+    row_data: Any = None
+
+    def encoded(self, class_weight: Any = None) -> tuple[Array, "Examples"]:
+        """Return the classes with positive weight, and these examples labelled by class number."""
+        kept = validation.read_targets(self.y, self.weights, class_weight)
+        labels, weights = np.zeros(len(self.y), np.int64), np.zeros(len(self.y))
+        labels[kept.rows], weights[kept.rows] = kept.labels, kept.weights
+        return kept.classes, Examples(self.features, labels, weights)
+
+
+def seed_of(random_state: Any) -> int:
+    """Return the seed that a scikit-learn `random_state` stands for."""
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        return int(check_random_state(random_state).randint(2**31 - 1))
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**31 - 1))
+    return validation.count(random_state, "random_state", least=0)
+
+
+class Estimator(BaseEstimator):
+    """An estimator whose fitted state is the plain value `predictor_`."""
+
+    predictor_: Any
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "predictor_" in vars(self)
+
+    def _checked(self, X: Any) -> Matrix:
+        """Check rows to predict. scikit-learn's check would be most of the time for a few rows."""
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        if (
+            type(X) is np.ndarray
+            and X.dtype.kind == "f"
+            and X.shape[1:] == (self.predictor_.n_features,)
+            and len(X)
+            and not hasattr(self, "feature_names_in_")
+        ):
+            return X
+        return validate_data(self, X, reset=False, **UNCONVERTED)
+
+
+class Model(Estimator):
+    """An estimator that learns from targets."""
+
+    classes_: Array
+    _warns = True  # False in a decomposition's columns, which it reports together
+
+    @property
+    def coef_(self) -> Array:
+        """The weights, a row for each score."""
+        return self.predictor_.coef  # type: ignore[no-any-return]
+
+    @property
+    def intercept_(self) -> Array:
+        """The intercept of each score."""
+        return self.predictor_.intercept  # type: ignore[no-any-return]
+
+    def decision_function(self, X: Any) -> Array:
+        """Return n x K scores. A classifier of two classes gives n, positive for `classes_[1]`."""
+        X = self._checked(X)
+        return self.predictor_.decision_function(X)  # type: ignore[no-any-return]
+
+    def predict(self, X: Any) -> Array:
+        """Return each row's best-scoring label or, from a ranker, the ranks of all labels."""
+        X = self._checked(X)
+        return self.predictor_.predict(X)  # type: ignore[no-any-return]
+
+    def _examples(self, X: Any, y: Any, sample_weight: Any = None) -> Examples:
+        """Check training data, and forget any earlier fit."""
+        for fitted in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
+            delattr(self, fitted)
+        X, y = self._read(X, y)
+        features = Features(X)
+        self.n_features_in_ = features.shape[1]
+        return Examples(features, y, validation.as_weights(sample_weight, features.shape[0]))
+
+    def _read(self, X: Any, y: Any) -> tuple[Matrix, Array]:
+        X, y = validate_data(self, X, y, **UNCONVERTED)
+        validation.encode_labels(y, len(y))  # names the cause if labels are missing or mixed
+        check_classification_targets(y)
+        return X, y
+
+    def _fit(self, examples: Examples) -> Self:
+        """Fit on checked data. A decomposition calls this for each of its columns."""
+        raise NotImplementedError
+
+    def _shortfall(self) -> str | None:
+        """Say how training stopped short, if it did."""
+        return None
+
+
+class Classifier(ClassifierMixin, Model):
+    """A model that predicts one label for each row."""
+
+    def margins(self, X: Any, y: Any) -> Array:
+        """Return each example's multiclass margin: its true label's score less the best other."""
+        scores = self.decision_function(X)
+        if scores.ndim == 1:
+            scores = np.column_stack([np.zeros_like(scores), scores])
+        seen, labels = validation.encode_labels(y, len(scores))
+        number = {label: k for k, label in enumerate(self.classes_.tolist())}
+        if unknown := [label for label in seen.tolist() if label not in number]:
+            raise ValueError(f"y has the label {unknown[0]!r}, which is not among classes_")
+        own = np.arange(len(scores)), np.array([number[label] for label in seen.tolist()])[labels]
+        true, scores[own] = scores[own], -np.inf
+        return np.asarray(true - scores.max(axis=1))

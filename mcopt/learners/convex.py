@@ -1,0 +1,133 @@
+"""Estimators that state convex problems and hand them to our solvers."""
+
+import copy
+import dataclasses
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Self
+
+from sklearn.utils.metaestimators import available_if
+
+from ..problems import Problem
+from ..solvers import Solution, path, solve
+from .base import Examples, Model, seed_of
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class ConvexModel(Model):
+    """The options that every estimator on our solvers takes.
+
+    C: the weight of the loss, 1 if None; infinite for a hard margin.
+    lam: in place of C, for `C = 1 / (lam * total weight)`.
+    intercept: "free", "none" or "penalized".
+    solver, tol, max_iter, max_time, callback: as in `mcopt.solve`, for each problem.
+    warm_start: True starts from the last fit. A single model also takes a `Solution`.
+    random_state: the seed.
+    """
+
+    C: float | None = 1.0
+    lam: float | None = None
+    intercept: str | None = "free"
+    solver: Any = "auto"
+    tol: float | None = None
+    max_iter: int | None = None
+    max_time: float | None = None
+    callback: Any = None
+    warm_start: Any = False
+    random_state: Any = 0
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to X and y. A row's weight acts as that many copies of it."""
+        return self._fit_data(X, y, sample_weight)
+
+    def _is_convex(self) -> bool:
+        """Whether our solvers do the work, with these options."""
+        return True
+
+    @available_if(lambda self: self._is_convex())
+    def problems(
+        self, X: Any, y: Any, sample_weight: Any = None, **data: Any
+    ) -> dict[str, Problem]:
+        """Return the problems that `fit` would solve, by title, in the order of `solutions_`."""
+        model = copy.copy(self)
+        return model._problems(model._examples(X, y, sample_weight, **data))
+
+    @available_if(lambda self: self._is_convex())
+    def fit_path(
+        self, X: Any, y: Any, Cs: Iterable[float], sample_weight: Any = None, **data: Any
+    ) -> list[Self]:
+        """Return a fitted copy of this estimator for each C, warm-started along the path."""
+        model = copy.copy(self)
+        return model._fit_path(model._examples(X, y, sample_weight, **data), list(Cs))
+
+    def _fit_data(self, X: Any, y: Any, sample_weight: Any, **data: Any) -> Self:
+        last = getattr(self, "solutions_", None) if self.warm_start is True else None
+        return self._fit(self._examples(X, y, sample_weight, **data), last)
+
+    def _problem(self, examples: Examples) -> Problem:
+        raise NotImplementedError
+
+    def _problems(self, examples: Examples) -> dict[str, Problem]:
+        return {"all classes": self._problem(examples)}
+
+    def _fit(self, examples: Examples, last: list[Solution] | None = None) -> Self:
+        problem = self._problem(examples)
+        return self._adopt(problem, solve(problem, **self._solve_options(last)))
+
+    def _fit_path(self, examples: Examples, Cs: list[float]) -> list[Self]:
+        problem = self._problem(examples)
+        solutions = path(problem, Cs, **self._solve_options())
+        return [self._at(C)._adopt(problem, one) for C, one in zip(Cs, solutions, strict=True)]
+
+    def _at(self, C: float) -> Self:
+        model = copy.copy(self)
+        model.C, model.lam = C, None
+        return model
+
+    def _problem_options(self, examples: Examples) -> dict[str, Any]:
+        return {
+            "C": None if self.lam is not None and self.C == ConvexModel.C else self.C,
+            "lam": self.lam,
+            "intercept": "free" if self.intercept is None else self.intercept,
+            "sample_weight": examples.weights,
+        }
+
+    def _solve_options(self, last: list[Solution] | None = None) -> dict[str, Any]:
+        given = None if isinstance(self.warm_start, bool) else self.warm_start
+        names = "solver", "tol", "max_iter", "max_time", "callback"
+        return {name: getattr(self, name) for name in names} | {
+            "seed": seed_of(self.random_state),
+            "warm_start": last[0] if last else given,
+        }
+
+    def _adopt(self, problem: Problem, solution: Solution) -> Self:
+        self.n_features_in_ = problem.shape[1]
+        self.solution_, self.solutions_ = solution, [solution]
+        self.support_, self.n_iter_ = solution.support, solution.iterations
+        self.predictor_ = self._predictor(problem, solution)
+        return self
+
+    def _predictor(self, problem: Problem, solution: Solution) -> Any:
+        raise NotImplementedError
+
+    def _shortfall(self) -> str | None:
+        short = self.solution_.status == "limit" and self.solution_.tol > 0
+        return (
+            f"a gap of {self.solution_.gap:.2g}, above tol={self.solution_.tol:g}"
+            if short
+            else None
+        )
+
+    def _refuse_options(self, names: Iterable[str]) -> None:
+        """With `estimator=`, refuse the options that are meant for our own SVM."""
+        defaults = {field.name: field.default for field in dataclasses.fields(self)}
+        for name in names:
+            value, default = getattr(self, name), defaults[name]
+            if value is not default and (default is None or value != default):
+                raise ValueError(
+                    f"{name} belongs to the built-in SVM, and would be ignored with estimator=; "
+                    "set it on that estimator"
+                )
+
+
+SVM_OPTIONS = tuple(f.name for f in dataclasses.fields(ConvexModel) if f.name != "random_state")

@@ -1,0 +1,126 @@
+"""Single models: one problem, one solution."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any, Self
+
+from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
+
+from ..models import LinearPredictor
+from ..models.base import Array
+from ..problems import Problem, binary_svm, losses, multiclass_svm
+from ..solvers import Solution
+from .base import Classifier, Examples
+from .convex import ConvexModel
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class ConvexClassifier(Classifier, ConvexModel):
+    """A classifier on our solvers. `class_weight`, a dict or "balanced", multiplies row weights."""
+
+    class_weight: Any = None
+
+    def _problem_options(self, examples: Examples) -> dict[str, Any]:
+        return super()._problem_options(examples) | {"class_weight": self.class_weight}
+
+    def _predictor(self, problem: Problem, solution: Solution) -> LinearPredictor:
+        self.classes_, logistic = problem.classes, isinstance(problem.loss, losses.Logistic)
+        return LinearPredictor(problem.classes, solution.coef, solution.intercept, logistic)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class MulticlassSVM(ConvexClassifier):
+    """The multiclass SVM with one slack per example (Crammer and Singer).
+
+    Takes `C` (infinite for a hard margin) or `lam`, `intercept`, `class_weight`, `cost` (K x K
+    required margins), `random_state`, and the options of `mcopt.solve`. After `fit`, `solution_`
+    holds the certificate and `support_` the rows with non-zero multipliers.
+    """
+
+    cost: Any = None
+
+    def _problem(self, examples: Examples) -> Problem:
+        options = self._problem_options(examples)
+        return multiclass_svm(examples.features, examples.y, cost=self.cost, **options)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class BinarySVM(ConvexClassifier):
+    """The SVM for two classes, of which `classes_[1]` is the positive one.
+
+    `loss` is "hinge" or "squared_hinge". The other options are `MulticlassSVM`'s, without `cost`.
+    """
+
+    loss: str = "hinge"
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+    def _examples(self, X: Any, y: Any, sample_weight: Any = None) -> Examples:
+        examples = super()._examples(X, y, sample_weight)
+        if (count := len(examples.encoded(self.class_weight)[0])) > 2:
+            raise ValueError(
+                f"Only binary classification is supported. BinarySVM needs two classes, but y has "
+                f"{count}: use MulticlassSVM, OneVsAll or AllVsAll"
+            )
+        return examples
+
+    def _problem(self, examples: Examples) -> Problem:
+        options = self._problem_options(examples)
+        return binary_svm(examples.features, examples.y, loss=self.loss, **options)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class LinearClassifier(ConvexClassifier):
+    """A linear classifier with any loss and penalty, named or written in cvxpy.
+
+    `loss`, `penalty`, `cost`, `constraints` and `sum_to_zero` are `mcopt.Problem`'s, and the other
+    options `MulticlassSVM`'s. The logistic losses give `predict_proba`.
+    """
+
+    loss: Any = "crammer_singer"
+    penalty: Any = "l2"
+    cost: Any = None
+    constraints: Any = None
+    sum_to_zero: bool = False
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, row_data: Any = None) -> Self:
+        """Fit to X and y. `row_data` reaches a custom loss as its third argument."""
+        return self._fit_data(X, y, sample_weight, row_data=row_data)
+
+    def _is_logistic(self) -> bool:
+        loss = losses.NAMED.get(self.loss) if isinstance(self.loss, str) else self.loss
+        return isinstance(loss, losses.Logistic)
+
+    @available_if(_is_logistic)
+    def predict_proba(self, X: Any) -> Array:
+        """Return the n x K class probabilities."""
+        X = self._checked(X)
+        return self.predictor_.predict_proba(X)  # type: ignore[no-any-return]
+
+    @available_if(_is_logistic)
+    def predict_log_proba(self, X: Any) -> Array:
+        """Return the logarithms of the class probabilities."""
+        X = self._checked(X)
+        return self.predictor_.predict_log_proba(X)  # type: ignore[no-any-return]
+
+    def _examples(
+        self, X: Any, y: Any, sample_weight: Any = None, row_data: Any = None
+    ) -> Examples:
+        return dataclasses.replace(super()._examples(X, y, sample_weight), row_data=row_data)
+
+    def _problem(self, examples: Examples) -> Problem:
+        return Problem(
+            examples.features,
+            examples.y,
+            self.loss,
+            self.penalty,
+            cost=self.cost,
+            constraints=self.constraints,
+            row_data=examples.row_data,
+            sum_to_zero=self.sum_to_zero,
+            **self._problem_options(examples),
+        )
