@@ -4,9 +4,11 @@ from .builders import binary_svm, constraint_classification, label_ranking, mult
 from .features import Features
 from .kesler_rows import kesler
 from .problem import Problem
+from .separation import NotSeparableError
 
 __all__ = [
     "Features",
+    "NotSeparableError",
     "Problem",
     "binary_svm",
     "constraint_classification",

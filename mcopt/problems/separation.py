@@ -1,0 +1,188 @@
+"""Proof that no hard margin exists.
+
+Write each constraint as `z . w >= t` with t > 0. By Gordan's theorem they have no solution exactly
+when some mixture `a >= 0` of the z is zero. Such a witness is found by non-negative least squares
+on a shortlist of constraints, which also makes it minimal. It is accepted by its backward error,
+coordinate by coordinate, so that neither the units nor the origin of a feature can fake one.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import linalg, sparse
+
+from ..kernels.rows import Floats, Ints
+from ..kernels.terms import ABSENT
+from .contrasts import Contrasts
+from .problem import Problem
+
+EPSILON = float(np.finfo(np.float64).eps)
+BACKWARD_ERROR = 8 * EPSILON
+PAIRS_TRIED = 2  # a conflict between two classes is the cheapest to find, and the easiest to read
+
+
+class NotSeparableError(ValueError):
+    """No weights meet the hard margin.
+
+    rows: the numbers of a few examples that conflict.
+    witness: weights on their constraints, shaped like a solution's multipliers, that sum to 1.
+        The weighted constraints cancel, up to rounding.
+    margin_bound: what that rounding leaves: no weights of norm 1 have a larger margin.
+    """
+
+    def __init__(self, message: str, rows: Ints, witness: Floats, margin_bound: float) -> None:
+        super().__init__(message)
+        self.rows, self.witness, self.margin_bound = rows, witness, margin_bound
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self), self.rows, self.witness, self.margin_bound)
+
+
+def find_conflict(problem: Problem, hints: Any, effort: float) -> NotSeparableError | None:
+    """The error that a checked witness proves, if about `effort` multiplications find one.
+
+    `hints` are multipliers, or None. Those of a solver diverge along a witness.
+    """
+    search = _Search(problem)
+    for ranked in search.rankings(hints):
+        size = 64
+        while True:
+            places, Z = _without_loners(ranked[:size], search.constraints(ranked[:size]))
+            if math.prod(Z.shape) * min(Z.shape) > effort:
+                break
+            if len(places) and (conflict := search.among(places, Z)):
+                return conflict
+            if size >= len(ranked) or 100 * size * search.row_size > effort:
+                break
+            size *= 2
+    return None
+
+
+class _Search:
+    """A constraint's *place* is its flat index among the multipliers."""
+
+    def __init__(self, problem: Problem) -> None:
+        assert isinstance(problem.risk, Contrasts)
+        self.problem, self.form, self.shape = problem, problem.risk.form, problem.risk.shape
+        self.row_size = problem.features.stored / self.shape[0] + 1
+
+    def ends(self, places: Ints) -> tuple[Ints, Ints, Ints]:
+        """The row of each constraint, and the classes whose scores it raises and lowers."""
+        rows, columns = np.divmod(places, self.shape[1])
+        line = self.form.pattern[rows], columns
+        return rows, self.form.plus[line].astype(np.int64), self.form.minus[line].astype(np.int64)
+
+    def rankings(self, hints: Any) -> Iterator[Ints]:
+        """Constraints, the likeliest first: within the most contested pairs, and then overall.
+
+        The largest multipliers alone would not do, since the reversed classifier meets all their
+        constraints. A sample drawn in proportion to them cancels on average, as they do.
+        """
+        places = np.flatnonzero((self.form.target > ABSENT)[self.form.pattern])
+        weights = np.zeros(len(places)) if hints is None else np.ravel(hints)[places]
+        weights = weights / (weights.max() or 1.0) + 1e-30
+        priority = np.random.default_rng(0).standard_exponential(len(places)) / weights
+        _, plus, minus = self.ends(places)
+        nodes = self.problem.shape[0] + 1
+        pair = np.minimum(plus, minus) * nodes + np.maximum(plus, minus)
+        flows = np.bincount(2 * pair + (plus < minus), weights, 2 * nodes**2).reshape(-1, 2)
+        contest = flows.min(axis=1)
+        for chosen in np.argsort(-contest)[:PAIRS_TRIED]:
+            if contest[chosen] and not (within := pair == chosen).all():
+                yield places[within][np.argsort(priority[within])]
+        yield places[np.argsort(priority)]
+
+    def constraints(self, places: Ints) -> Any:
+        """Their z as sparse rows, with redundant classes left out and the data centred."""
+        problem, K = self.problem, self.problem.shape[0]
+        rows, plus, minus = self.ends(places)
+        uses, basis = np.bincount(np.r_[plus, minus], minlength=K + 1), np.eye(K + 1, K)
+        if self.form.centred:  # the pulls need only be equal
+            basis[uses[:K].argmin()] -= 1
+        elif not uses[K]:  # the pulls sum to zero
+            basis[uses.argmax()] = 0
+        X = sparse.csr_array(problem.features.take(rows).matrix)
+        if problem.intercept != "none":
+            full = np.bincount(X.indices, minlength=X.shape[1]) == len(rows)
+            X.data = X.data - (full * X[[0]].toarray()[0])[X.indices]
+            X = sparse.hstack([X, np.ones((len(rows), 1))], format="csr")
+        contrasts = sparse.coo_array(basis[plus] - basis[minus])
+        copies = X[contrasts.row].tocoo()
+        coordinates = contrasts.col[copies.row].astype(np.int64) * X.shape[1] + copies.col
+        used, columns = np.unique(coordinates, return_inverse=True)
+        entries = copies.data * contrasts.data[copies.row], (contrasts.row[copies.row], columns)
+        return sparse.csr_array(entries, (len(places), len(used)))
+
+    def among(self, places: Ints, Z: Any) -> NotSeparableError | None:
+        """The conflict among these constraints, if there is one."""
+        a = _nearest_to_zero(Z.toarray())
+        for dust in (1e-9, 0.0) if a is not None else ():
+            assert a is not None
+            kept = a > dust * a.max()
+            witness = _refined(self.constraints(places[kept]).toarray(), a[kept])
+            if witness is not None:
+                return self.error(places[kept], witness)
+        return None
+
+    def error(self, places: Ints, a: Floats) -> NotSeparableError:
+        """The report of a checked witness."""
+        problem, witness = self.problem, np.zeros(self.shape)
+        witness.ravel()[places] = a / a.sum()
+        minorant, own = problem.risk.minorant(witness, False), np.flatnonzero(witness.any(axis=1))
+        assert minorant is not None
+        pull, X, rows = minorant.pull[own], problem.features.take(own).matrix, problem.rows[own]
+        left = problem.inside_penalty(pull.T @ X, pull.sum(axis=0))
+        terms = problem.inside_penalty(abs(pull).T @ abs(X), abs(pull).sum(axis=0))
+        bound = float(linalg.norm((abs(left) + BACKWARD_ERROR * terms).ravel()))
+        shown = ", ".join(map(str, rows[:10])) + (f", ... ({len(rows)} in all)" * (len(rows) > 10))
+        message = (
+            f"the data is not separable: no weights meet the margin on row{'s' * (len(rows) > 1)} "
+            f"{shown} (it is at most {bound:.1e}); use a finite C"
+        )
+        witness = problem.by_given_row(witness[:, 0] if problem.binary else witness)
+        return NotSeparableError(message, rows, witness, bound)
+
+
+def _without_loners(places: Ints, Z: Any) -> tuple[Ints, Any]:
+    """Drop constraints with an entry that no other can cancel, as most of those on text have."""
+    up, down, kept = (Z > 0).astype(float), (Z < 0).astype(float), np.ones(len(places), bool)
+    while True:
+        raised, lowered = kept @ up > 0, kept @ down > 0
+        lone = kept & (up @ ~lowered + down @ ~raised > 0)
+        if not lone.any():
+            return places[kept], Z[kept][:, raised]
+        kept &= ~lone
+
+
+def _nearest_to_zero(Z: Floats) -> Floats | None:
+    """The mixture of rows that comes nearest to zero, if that is near."""
+    from scipy.optimize import nnls
+
+    Z /= np.abs(Z).max(axis=0)
+    sizes = np.abs(Z).max(axis=1, initial=0.0)
+    sizes[sizes == 0] = 1.0
+    system = np.vstack([Z.T / sizes, np.ones(len(Z))])
+    try:
+        a, distance = nnls(system, np.r_[np.zeros(Z.shape[1]), 1.0], maxiter=10 * len(Z))
+    except RuntimeError:  # it cycled
+        return None
+    return np.asarray(a / sizes) if distance < 1e-9 else None
+
+
+def _refined(Z: Floats, a: Floats) -> Floats | None:
+    """`a` corrected until each coordinate of `a @ Z` cancels to the last digits of its terms."""
+    for _ in range(5):
+        terms = a[:, None] * Z
+        sizes = np.abs(terms).sum(axis=0)
+        system = np.ascontiguousarray(terms.T[sizes > 0]) / sizes[sizes > 0, None]
+        residual = system.sum(axis=1)
+        if a.any() and (np.abs(residual) <= BACKWARD_ERROR).all():
+            return a
+        if not a.any():
+            break
+        system = np.vstack([system, a / a.sum()])  # the total stays as it is
+        ratio = 1 - linalg.lstsq(system, np.r_[residual, 0.0], 1e-14, lapack_driver="gelsy")[0]
+        a = np.where(ratio > 1e-6, a * ratio, 0.0)
+    return None
