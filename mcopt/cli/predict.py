@@ -71,5 +71,5 @@ def _report_accuracy(chosen: Any, labels: list[str], data: io.Dataset) -> None:
     if labelled.any():
         right, total = np.sum(truth == chosen), labelled.sum()
         unseen = np.sum(labelled & (truth < 0))
-        note = f"; {unseen:,} have a label that did not occur in training" if unseen else ""
+        note = f"; {unseen:,} with a label not seen in training" if unseen else ""
         log.info("accuracy %s", f"{right / total:.2%} ({right:,} of {total:,} rows{note})")

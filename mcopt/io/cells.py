@@ -13,6 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from . import arrow
+
 NUMBER = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?"
 
 MISSING_TEXT = ("", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>")
@@ -35,11 +37,11 @@ def _cast(text: Any) -> Any:
     for clean in (lambda cells: cells, pc.ascii_trim_whitespace):
         with contextlib.suppress(pa.ArrowInvalid):
             clean(text[:8]).cast(pa.float64())  # A long cast is slow to fail.
-            return clean(text).cast(pa.float64()).to_numpy()
+            return arrow.to_numpy(clean(text).cast(pa.float64()))
     encoded = text.dictionary_encode()
     text = pc.replace_substring(pc.utf8_trim_whitespace(encoded.dictionary), "\N{MINUS SIGN}", "-")
-    values = pc.if_else(matches(text, NUMBER), text, "nan").cast(pa.float64())
-    return values.take(encoded.indices).to_numpy()
+    values = pc.if_else(matches(text, NUMBER), text, arrow.texts(["nan"])[0]).cast(pa.float64())
+    return arrow.to_numpy(values.take(encoded.indices))
 
 
 def with_decimal_point(text: Any, decimal: str, grouped: bool) -> Any:
@@ -72,12 +74,13 @@ def distinct(text: Any) -> tuple[list[str], NDArray[np.intp]]:
 
     Two encodings of one accented letter are one text, spelt as it first appears.
     """
-    encoded = text.dictionary_encode().combine_chunks()
+    encoded = text.dictionary_encode()
+    encoded = encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
     typed = list(map(str.strip, encoded.dictionary.to_pylist()))
     first: dict[str, int] = {}
     same = [first.setdefault(composed(word), number) for number, word in enumerate(typed)]
     kept, renumber = np.unique(np.array(same, np.intp), return_inverse=True)
-    return [typed[number] for number in kept], renumber.take(encoded.indices.to_numpy())
+    return [typed[number] for number in kept], renumber.take(arrow.to_numpy(encoded.indices))
 
 
 def composed(text: str) -> str:
@@ -168,6 +171,6 @@ class Cells:
             categories, codes = self.categories
             return np.array(list(map(set(texts).__contains__, categories))).take(codes)
         if found.any():
-            others = pc.utf8_trim_whitespace(self.raw.filter(found))
-            found[self.not_numbers] = pc.is_in(others, pa.array(texts, pa.string()))
+            others = pc.utf8_trim_whitespace(arrow.select(self.raw, found))
+            found[self.not_numbers] = arrow.to_numpy(pc.is_in(others, arrow.texts(texts)))
         return found

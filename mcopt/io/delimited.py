@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from . import arrow
 from .cells import Cells, parse_numbers, with_decimal_point
 from .dataset import Schema
 from .layout import Layout, find_layout, rows_of
@@ -57,10 +58,10 @@ def _split_regular(content: bytes, layout: Layout) -> tuple[Any, Any] | None:
     lines = layout.first_line + np.arange(len(table))
     filled = np.zeros(len(table), bool)
     for column in table.columns:
-        filled |= np.asarray(pc.not_equal(pc.ascii_trim_whitespace(column), ""))
+        filled |= arrow.to_numpy(pc.binary_length(pc.ascii_trim_whitespace(column))) > 0
         if filled.all():
             return table, lines
-    return table.filter(filled), lines[filled]
+    return arrow.select(table, filled), lines[filled]
 
 
 def _split_irregular(content: bytes, layout: Layout) -> tuple[Any, Any]:

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from . import arrow
 from .cells import NUMBER, distinct, matches, parse_numbers, quoted
 from .dataset import MAX_CLASSES, MAX_FEATURES, Dataset, Schema, check_size
 from .features import csr
@@ -96,25 +96,26 @@ def _parse(lines: list[bytes], first: int) -> _Rows:
                 rest = [*rest.split(None, 1), ""][1]
             numbers.append(number)
             labels.append(label)
-            pairs.append(rest or None)
-    split = pc.ascii_split_whitespace(pa.array(pairs, pa.string()))
-    tokens, counts = split.flatten(), np.diff(split.offsets.to_numpy())
+            pairs.append(rest)
+    has_pairs = np.array(list(map(bool, pairs)), bool)
+    split = pc.ascii_split_whitespace(arrow.texts(filter(None, pairs)))
+    tokens, counts = split.flatten(), np.zeros(len(pairs), int)
+    counts[has_pairs] = np.diff(arrow.to_numpy(split.offsets))
     rows = _Rows(np.array(numbers, int), np.array(labels, object), counts, np.empty(0), np.empty(0))
 
-    def refuse(wrong: Any, fault: str) -> None:
-        if (wrong := np.asarray(wrong)).any():
-            entry = wrong.argmax()
-            token = quoted(tokens[entry].as_py())
-            raise ValueError(f"line {rows.line_of(entry)}: {token} {fault}")
+    def refuse(wrong: NDArray[np.bool_], fault: str) -> None:
+        if wrong.any():
+            token = quoted(tokens[wrong.argmax()].as_py())
+            raise ValueError(f"line {rows.line_of(wrong.argmax())}: {token} {fault}")
 
-    halves = pc.split_pattern(tokens, ":")
-    refuse(np.diff(halves.offsets.to_numpy()) != 2, "is not of the form index:value")
-    index_text = pc.list_element(halves, 0)
-    refuse(pc.invert(pc.ascii_is_decimal(index_text)), "does not start with a feature's number")
-    indices, values = parse_numbers(index_text), parse_numbers(pc.list_element(halves, 1))
+    split = pc.split_pattern(tokens, ":")
+    refuse(np.diff(arrow.to_numpy(split.offsets)) != 2, "is not of the form index:value")
+    halves = split.flatten()
+    refuse(~arrow.to_numpy(pc.ascii_is_decimal(halves))[::2], "lacks a feature's number")
+    indices, values = parse_numbers(halves).reshape(-1, 2).T
     refuse(~(indices <= MAX_FEATURES), f"is beyond the limit of {MAX_FEATURES:,} features")
     refuse(np.isnan(values), "has a value that is not a finite number")
-    return rows._replace(indices=indices.astype(np.int32), values=values)
+    return rows._replace(indices=indices.astype(np.int32), values=values.copy())
 
 
 def _checked_indices(rows: _Rows) -> NDArray[Any]:
@@ -148,15 +149,18 @@ def _index_base(rows: _Rows, options: Options, schema: Schema | None) -> int:
 def _training_labels(rows: _Rows, options: Options) -> tuple[Any, dict[int, str]]:
     if options.multilabel:
         return _labels(rows, options)
-    text = pa.array(rows.labels, pa.string())
+    text = arrow.texts(rows.labels)
     values = parse_numbers(text)
     words = np.isnan(values)
     for wrong, fault in [
-        (matches(text, ""), "has no label"),
-        (matches(text, f"{NUMBER}(,{NUMBER})+"), "has several labels (multilabel data)"),
+        (rows.labels == "", "has no label"),
+        (
+            arrow.to_numpy(matches(text, f"{NUMBER}(,{NUMBER})+")),
+            "has several labels (multilabel data)",
+        ),
         (words & (rows.counts == 0) & (not words.all()), "is not a row of LIBSVM data"),
     ]:
-        if (wrong := np.asarray(wrong)).any():
+        if wrong.any():
             raise ValueError(f"line {rows.lines[wrong.argmax()]} {fault}")
     if not words.any() and (values % 1).any() and is_measurement(values):
         raise ValueError(
@@ -170,12 +174,12 @@ def _labels(rows: _Rows, options: Options) -> tuple[Any, dict[int, str]]:
     if options.multilabel:
         return _indicators(rows), {}
     # In this format a label is a number, so 1, +1 and 1.0 are one class, spelt as it first is.
-    texts, codes = distinct(pa.chunked_array([rows.labels], pa.string()))
+    texts, codes = distinct(arrow.texts(rows.labels))
     first: dict[object, str] = {}
     spelt = [
         text if re.match(r"0\d", text) else first.setdefault(identity(text), text) for text in texts
     ]
-    texts, merged = distinct(pa.chunked_array([spelt], pa.string()))
+    texts, merged = distinct(arrow.texts(spelt))
     return as_classes(texts, merged[codes])
 
 

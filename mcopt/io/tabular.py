@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from . import roles
+from . import arrow, roles
 from .cells import Cells, distinct, quoted, some
 from .dataset import Column, Dataset, Schema, check_size
 from .delimited import split_columns
@@ -86,7 +86,8 @@ def _has_one_label(options: Options) -> bool:
 def _labels(labels: list[Cells], keep: Mask, options: Options) -> tuple[Any, dict[int, str]]:
     if _has_one_label(options):
         label = labels[0]
-        return as_classes(*(label.categories if keep.all() else distinct(label.raw.filter(keep))))
+        kept = label.categories if keep.all() else distinct(arrow.select(label.raw, keep))
+        return as_classes(*kept)
     for cells in labels:
         gaps(cells, None)  # A missing rank stays NaN, but a word is refused.
     return np.column_stack([cells.numbers[keep] for cells in labels]), {}

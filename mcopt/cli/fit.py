@@ -1,0 +1,176 @@
+"""`mcopt fit DATA -o MODEL`: train a classifier, print its certificate and save it."""
+
+import argparse
+import logging
+import time
+from pathlib import Path
+from typing import Any
+
+from .. import io, learners
+from ..io import tables
+from ..io.named import BUNDLED, locate
+from ..learners import LEARNERS, learner_options, make_learner
+from ..models.codes import CODES
+from ..models.decoding import DECODINGS
+from ..models.kernel import KERNELS
+from . import options
+
+log = logging.getLogger("mcopt")
+
+# A decomposition into more problems than this shows only their total. JSON has them all.
+MAX_LISTED = 12
+
+_LEARNER_OPTIONS = (*options.PROBLEM, *options.SOLVER, "lam", "code", "decoding", "voting", "jobs")
+_KEYWORDS = {"seed": "random_state", "jobs": "n_jobs"}
+_KERNEL_OPTIONS = {"gamma": ("rbf", "poly"), "degree": ("poly",), "coef0": ("poly",)}
+_FORMATS = {"primal": ".10g", "dual": ".10g", "gap": ".1e", "seconds": ".3g"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's arguments."""
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    parser.epilog = "learners:\n" + "\n".join(
+        f"  {name:27}{learner.summary}" for name, learner in LEARNERS.items()
+    )
+    parser.add_argument("-o", "--output", metavar="MODEL", help="the model file to write")
+    add = parser.add_argument_group("learner").add_argument
+    add(
+        "--learner",
+        choices=LEARNERS,
+        metavar="NAME",
+        help="listed below (default: multiclass_svm, or linear with --loss or --penalty)",
+    )
+    add("--lam", type=float, help="in place of -C, for C = 1 / (lam * rows)")
+    add("--code", choices=CODES, help="for output_codes (default: dense)")
+    add("--decoding", choices=DECODINGS, help="for output_codes (default: hinge)")
+    add("--voting", choices=["majority", "tournament"], help="for all_vs_all (default: majority)")
+    add(
+        "--estimator",
+        choices=["perceptron", "averaged_perceptron"],
+        help="what a decomposition or constraint classification trains in place of the SVM",
+    )
+    add("--jobs", type=int, metavar="N", help="columns of a decomposition to train at once")
+    add("--kernel", choices=KERNELS, help="train the learner's exact kernel form")
+    add("--gamma", type=float, help="of the kernel (default: 1 / (features * variance))")
+    add("--degree", type=int, help="of the poly kernel (default: 3)")
+    add("--coef0", type=float, help="the poly kernel's constant term (default: 0)")
+    options.add_data(parser)
+    options.add(parser, *options.PROBLEM, *options.SOLVER, "json", "plot")
+
+
+def run(args: argparse.Namespace) -> int:
+    """Train, save, and print the certificate."""
+    _check_outputs(args)
+    name = args.learner or ("linear" if args.loss or args.penalty else "multiclass_svm")
+    estimator, kernel_map = _estimator(args, name), _kernel_map(args)
+    data = options.dataset(args)
+
+    X = data.X
+    steps: list[Any] = []
+    if args.scale:
+        steps.append(io.Scaling.fit(X, args.scale))
+        X = steps[-1].transform(X)
+    if kernel_map:
+        steps.append(kernel_map.fit(X).predictor_)
+        X = steps[-1].transform(X)
+    start = time.perf_counter()
+    estimator.fit(X, data.y)
+    seconds = time.perf_counter() - start
+
+    model = io.Model(data.schema, tuple(steps), estimator.predictor_, data.spelling)
+    if args.output:
+        io.save(model, args.output)
+    record = {
+        "learner": name,
+        "rows": len(data.y),
+        "features": data.schema.features,
+        "classes": len(model.classes_),
+        "training_accuracy": estimator.score(X, data.y),
+        **_certificate(estimator, seconds),
+    }
+    print(tables.to_json(record) if args.json else _as_text(record))
+    if args.output:
+        log.info("saved the model as %s", args.output)
+    else:
+        log.info("the model is not saved; -o MODEL saves it")
+    if args.plot:
+        from .. import plots
+
+        draw = plots.decision_regions if data.schema.features == 2 else plots.margins
+        plots.save(draw(model if steps else estimator, data.X, data.y), args.plot)
+    return 0
+
+
+def _check_outputs(args: argparse.Namespace) -> None:
+    inputs = [args.data if args.data in BUNDLED else locate(args.data, folder=args.data_folder)]
+    outputs = list(options.given(args, "output", "plot").values())
+    for path in outputs:
+        io.check_writable(path, inputs)
+    if len({Path(path).resolve() for path in outputs}) < len(outputs):
+        raise ValueError("the model and the plot need two different files")
+
+
+def _estimator(args: argparse.Namespace, name: str) -> Any:
+    """Build the learner, refusing any option that it would ignore."""
+    if args.C is not None:
+        options.refuse(args, ["lam"], "together with -C")
+    if args.estimator and "estimator" not in learner_options(name):
+        options.refuse(args, ["estimator"], f"to the learner {name}")
+    # In a decomposition each column has an intercept, but Kesler's rows carry their own.
+    perceptrons = ["max_iter"] if name == "constraint_classification" else ["max_iter", "intercept"]
+    outer: dict[str, Any] = {}
+    inner: dict[str, Any] = {}
+    for option, value in options.given(args, *_LEARNER_OPTIONS).items():
+        keyword = _KEYWORDS.get(option, option)
+        if args.estimator and option in perceptrons:
+            inner[keyword] = value
+        elif keyword in learner_options(name):
+            outer[keyword] = value
+        else:
+            options.refuse(args, [option], f"to the learner {name}")
+    if args.estimator:
+        outer["estimator"] = make_learner(args.estimator, **inner)
+    return make_learner(name, **outer)
+
+
+def _kernel_map(args: argparse.Namespace) -> Any:
+    for option, kernels in _KERNEL_OPTIONS.items():
+        if args.kernel not in kernels:
+            options.refuse(args, [option], f"without --kernel {' or '.join(kernels)}")
+    return args.kernel and learners.KernelMap(args.kernel, **options.given(args, *_KERNEL_OPTIONS))
+
+
+def _certificate(estimator: Any, seconds: float) -> dict[str, Any]:
+    """Return the bounds. A decomposition's are its columns' sums, with their worst gap."""
+    fields = ("solver", "primal", "dual", "gap", "status", "seconds")
+    if not hasattr(estimator, "solutions_"):  # A perceptron minimises nothing.
+        parts = getattr(estimator, "estimators_", [getattr(estimator, "estimator_", estimator)])
+        return dict.fromkeys(fields) | {
+            "solver": "perceptron",
+            "status": "separated" if all(part.converged_ for part in parts) else "limit",
+            "seconds": seconds,
+            "updates": sum(part.n_updates_ for part in parts),
+        }
+    columns = [{field: getattr(one, field) for field in fields} for one in estimator.solutions_]
+    if not hasattr(estimator, "code_"):
+        return columns[0]
+    worst = max(columns, key=lambda column: (column["status"] != "optimal", column["gap"]))
+    return worst | {
+        "solver": ", ".join(dict.fromkeys(column["solver"] for column in columns)),
+        **{key: sum(column[key] for column in columns) for key in ("primal", "dual", "seconds")},
+        "columns": columns,
+    }
+
+
+def _as_text(record: dict[str, Any]) -> str:
+    columns = record.get("columns", [])
+    shown = ("solver", "primal", "dual", "gap", "updates", "status", "seconds")
+    rows = [{key: record[key] for key in shown if record.get(key) is not None}]
+    if columns:
+        listed = enumerate(columns if len(columns) <= MAX_LISTED else [], 1)
+        total = {"column": f"all {len(columns)}", **rows[0]}
+        rows = [*({"column": str(number), **column} for number, column in listed), total]
+    return (
+        "{learner} on {rows:,} rows, {features:,} features and {classes:,} classes\n\n"
+        "{table}\n\ntraining accuracy {training_accuracy:.2%}"
+    ).format(table=tables.to_text(rows, _FORMATS), **record)

@@ -1,0 +1,34 @@
+"""Move data between Arrow and Python.
+
+Arrow's own converters import pandas, which takes longer than the rest of `mcopt predict`.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+
+def texts(items: Iterable[str]) -> Any:
+    """Return strings as an Arrow array."""
+    encoded = [item.encode() for item in items]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    buffers = pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))
+    return pa.StringArray.from_buffers(len(encoded), *buffers)
+
+
+def select(rows: Any, keep: NDArray[np.bool_]) -> Any:
+    """Return the rows of an Arrow array or table that a NumPy mask keeps."""
+    bits = pa.py_buffer(np.packbits(keep, bitorder="little"))
+    return rows.filter(pa.Array.from_buffers(pa.bool_(), len(keep), [None, bits]))
+
+
+def to_numpy(array: Any) -> NDArray[Any]:
+    """Return an Arrow array of numbers or booleans, without nulls, as a read-only NumPy array."""
+    if array.type == pa.bool_():
+        return to_numpy(array.cast(pa.uint8())).view(bool)
+    if len(array) == 0:
+        return np.empty(0, np.uint8)
+    return np.from_dlpack(array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array)

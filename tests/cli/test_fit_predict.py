@@ -1,0 +1,130 @@
+import csv
+import json
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import mcopt
+from mcopt.cli import main
+from mcopt.learners import LEARNERS
+
+THREE = "a,b,region\n0,9,NA\n1,8,NA\n9,0,=EU\n8,1,=EU\n-9,-9,007\n-8,-9,007\n"
+LABELS = ["NA", "NA", "=EU", "=EU", "007", "007"]
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Run a command beside `three.csv` and `two.svm`, and return its output and notices."""
+    monkeypatch.chdir(tmp_path)
+    Path("three.csv").write_text(THREE)
+    Path("two.svm").write_text("+1 0:5 2:1\n-1 1:7\n")
+
+    def run(command, code=0):
+        returned, captured = main(shlex.split(command)), capsys.readouterr()
+        assert returned == code, captured.err
+        return captured
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "choices",
+    [
+        *(f"--learner {name}" for name in LEARNERS if "binary" not in name),
+        "--loss squared_weston_watkins --lam 0.1 --class-weight balanced --intercept none",
+        "--learner all_vs_all --voting tournament --jobs 2 --scale standard",
+        "--learner output_codes --code minimal --decoding hamming --seed 3",
+        "--learner one_vs_all --estimator perceptron --intercept none --max-iter 50",
+        "--learner constraint_classification --estimator averaged_perceptron --intercept none",
+        "--kernel poly --degree 2 --coef0 1 --scale minmax -C 100",
+    ],
+)
+def test_every_learner_gives_labels_back_as_typed(run, choices):
+    assert "training accuracy 100.00%" in run(f"fit three.csv -o model {choices}").out
+    out, err = run("predict model three.csv")
+    assert out.splitlines() == LABELS
+    assert err == "mcopt: accuracy 100.00% (6 of 6 rows)\n"
+
+
+def test_the_certificate_of_wine(run):
+    record = json.loads(run("fit wine --scale minmax --json").out)
+    assert record["primal"] == pytest.approx(10.661355, rel=2e-6)
+    assert record["dual"] <= record["primal"] * (1 + 1e-14)
+    assert record["gap"] <= 1e-6
+    expected = {"learner": "multiclass_svm", "status": "optimal"}
+    assert record.items() >= (expected | {"rows": 178, "features": 13, "classes": 3}).items()
+
+
+def test_a_decomposition_sums_its_columns(run):
+    record = json.loads(run("fit three.csv --learner one_vs_all --json").out)
+    X, y = mcopt.load_data("three.csv")
+    optima = [mcopt.solve(mcopt.binary_svm(X, y == label)).primal for label in np.unique(y)]
+    assert [column["primal"] for column in record["columns"]] == pytest.approx(optima, rel=2e-6)
+    assert record["primal"] == pytest.approx(sum(optima), rel=2e-6)
+
+
+def test_scores_are_csv_and_labels_stay_text(run):
+    run("fit three.csv -o model")
+    header, *rows = csv.reader(run("predict model three.csv --scores").out.splitlines())
+    assert header == ["007", "'=EU", "NA"]
+    scores = mcopt.load("model").decision_function(mcopt.load_data("three.csv")[0])
+    assert np.array(rows, float).tolist() == scores.tolist()
+
+
+def test_libsvm_base_width_and_spelling_come_from_the_model(run):
+    run("fit two.svm -o model --learner binary_svm")
+    Path("new.svm").write_text("-1.0 1:7\n")
+    assert run("predict model new.svm") == ("-1\n", "mcopt: accuracy 100.00% (1 of 1 rows)\n")
+    assert run("predict model two.svm").out == "+1\n-1\n"
+    header, *rows = run("predict model two.svm --scores").out.splitlines()
+    assert header == "-1,+1"
+    np.testing.assert_allclose(np.loadtxt(rows, delimiter=","), [[-0.5, 0.5], [0.5, -0.5]], 1e-2)
+
+
+def test_the_scaling_is_the_training_files(run):
+    run("fit three.csv -o model --scale standard")
+    Path("new.csv").write_text("B;A\n0,5;9\n")
+    assert run("predict model new.csv") == ("=EU\n", "")
+
+
+def test_accuracy_counts_only_rows_with_labels(run):
+    run("fit three.csv -o model")
+    Path("new.csv").write_text("a,b,region\n0,9,NA\n0,9,\n0,9,007\n0,9,Mars\n")
+    assert "33.33% (1 of 3 rows; 1 with a label not seen" in run("predict model new.csv").err
+
+
+def test_a_plot_is_drawn(run):
+    run("fit three.csv --scale minmax --plot regions.svg")
+    assert "=EU" in Path("regions.svg").read_text()
+
+
+@pytest.mark.parametrize(
+    ("choices", "message"),
+    [
+        ("-o three.csv", "also the input"),
+        ("-o nowhere/model", "no folder"),
+        ("-o .", "a folder"),
+        ("-o same.png --plot same.png", "two different files"),
+        ("--plot picture.doc", "must end in"),
+        ("--learner perceptron -C 2", "-C does not apply"),
+        ("--learner hard_multiclass_svm -C 2", "-C does not apply"),
+        ("--voting majority", "--voting does not apply"),
+        ("--estimator perceptron", "--estimator does not apply"),
+        ("--kernel rbf --degree 2", "--degree does not apply"),
+        ("-C 1 --lam 1", "--lam does not apply"),
+    ],
+)
+def test_a_bad_option_is_refused_before_reading(run, monkeypatch, choices, message):
+    monkeypatch.delattr("mcopt.cli.options.dataset")
+    assert message in run(f"fit three.csv {choices}", code=2).err
+    assert Path("three.csv").read_text() == THREE
+
+
+def test_a_failed_fit_keeps_the_old_model(run):
+    run("fit three.csv -o model")
+    before = Path("model").read_bytes()
+    Path("one.csv").write_text("x,label\n1,a\n2,a\n")
+    assert "class" in run("fit one.csv -o model", code=2).err
+    assert Path("model").read_bytes() == before
