@@ -14,6 +14,8 @@ import math
 from .compiler import inline
 from .rows import Floats
 
+FAINT = 1e-3  # slopes below this are not worth their place in the Hessian
+
 
 @inline
 def find_threshold(
@@ -50,15 +52,17 @@ def find_threshold(
 @inline
 def proximal_step(z: Floats, cap: float, top: int, power: int, sigma: float, a: Floats) -> float:
     """Write the proximal step from `z` in `a`, and return its threshold."""
-    mass, positive, peak, t = 0.0, 0, 0.0, 0.0
+    mass, positive, peak = 0.0, 0, 0.0
     shrink = 1.0 if power == 1 else cap / (cap + sigma / 2)
     for j in range(len(z)):
         a[j] = min(max(z[j], 0.0), cap) if power == 1 else max(z[j], 0.0) * shrink
         mass, positive, peak = mass + a[j], positive + (z[j] > 0), max(peak, z[j])
+    simplex = power == 1 and top == 1 and len(z) > 1  # the budget alone enforces the cap
+    t = max(peak - cap, 0.0) if simplex else 0.0
     if positive <= top or (power == 1 and mass <= top * cap):
         return t
-    if power == 1 and top == 1:  # the budget keeps every entry below the cap
-        t = find_threshold(z, max(peak - cap, 0.0), math.inf, 0.0, cap, 0.0)
+    if simplex:
+        t = find_threshold(z, t, math.inf, 0.0, cap, 0.0)
     elif power == 1:
         t = find_threshold(z, 0.0, cap, 0.0, top * cap, 0.0)
     else:
@@ -74,6 +78,7 @@ def proximal_step(z: Floats, cap: float, top: int, power: int, sigma: float, a: 
 def proximal_slope(
     z: Floats,
     a: Floats,
+    guess: Floats,
     threshold: float,
     cap: float,
     top: int,
@@ -82,15 +87,29 @@ def proximal_slope(
     slope: Floats,
     share: Floats,
 ) -> None:
-    """The derivative of the proximal step is `diag(slope) - outer(share, share)`."""
-    shrink = 0.0 if power == 1 else cap / (cap + sigma / 2)
-    free, full = 0, 0
+    """The derivative of the proximal step is `diag(slope) - outer(share, share)`.
+
+    A clipped entry has none, so Newton's method would rediscover the kinks a few at a time.
+    Where `guess` expects the entry to come free, it gets the slope of the secant to there.
+    """
+    rate, room = 0.0, top * cap
+    if power == 1:
+        for j in range(len(z)):
+            clipped, expected = abs(z[j] - threshold - a[j]), abs(guess[j] - a[j])
+            free = clipped <= 1e-14 * abs(z[j]) and a[j] > 0
+            secant = expected / (expected + clipped) if expected > FAINT * clipped else 0.0
+            share[j] = slope[j] = 1.0 if free else secant
+            rate, room = rate + slope[j], room - guess[j]
+        if threshold > 0 and room > FAINT * threshold:
+            rate += room / threshold
+    else:
+        shrink = cap / (cap + sigma / 2)
+        for j in range(len(z)):
+            full = a[j] > 0 and a[j] >= z[j] * shrink
+            share[j] = a[j] > 0 and not full
+            slope[j] = shrink if full else share[j]
+            rate, room = rate + share[j], room - cap * full
+        rate += max(room, 0.0) * 2 / sigma
+    each = 1 / math.sqrt(rate) if threshold > 0 and rate > 0 else 0.0
     for j in range(len(z)):
-        is_full = a[j] > 0 and a[j] >= (cap if power == 1 else z[j] * shrink)
-        is_free = a[j] > 0 and not is_full
-        slope[j] = shrink if is_full else 1.0 if is_free else 0.0
-        free, full = free + is_free, full + is_full
-    rate = free + (0.0 if power == 1 else max(top - full, 0) * 2 * cap / sigma)
-    each = 1 / math.sqrt(rate) if threshold > 0 and free else 0.0
-    for j in range(len(z)):
-        share[j] = each if slope[j] == 1.0 else 0.0
+        share[j] *= each

@@ -28,7 +28,7 @@ from .newton_system import newton_direction
 from .protocol import Run, Solver, Step
 from .state import State
 
-P = dict(warm=10, kappa=1.0, grow=4.0, eta=0.1, reach=3.0, new=4, verbose=0, ls=0.1)
+P = dict(warm=10, kappa=1.0, grow=4.0, eta=0.1, reach=3.0, new=4, verbose=0, ls=0.1, g=1.0)
 SMALL = 20_000
 
 
@@ -87,8 +87,9 @@ def descend(state: State, run: Run) -> Iterator[Step]:
         regulariser.renew(state.U, sigma)
         before, v = state.U.copy("K"), work.v
         a, slope, share = np.empty((3, len(work)))
+        guess = work.alpha.copy()
         space, none = np.empty(state.alpha.shape[1]), np.empty(0)
-        _respond(work.pairs, work.alpha, v, v, 0.0, sigma, a, slope, share, space)
+        _respond(work.pairs, work.alpha, v, v, 0.0, sigma, a, guess, slope, share, space)
         for inner in range(1, 40):
             change = a - work.alpha
             residual = work.add_pull(change, state.V - regulariser.gradient(state.U))
@@ -101,11 +102,15 @@ def descend(state: State, run: Run) -> Iterator[Step]:
             bend, base = regulariser.slope_along(state.U, direction), decrease - a @ dv
 
             def derivative(t: float) -> float:
-                pulled = _respond(work.pairs, work.alpha, v, dv, t, sigma, a, none, none, space)
+                pulled = _respond(work.pairs, work.alpha, v, dv, t, sigma, a, none, none, none, space)
                 return bend(t) - base - pulled
 
+            full = np.empty_like(a)
+            _predict(work.pairs, a, slope, share, dv, full)
             t = _line_search(derivative, decrease)
-            _respond(work.pairs, work.alpha, v, dv, t, sigma, a, slope, share, space)
+            g = max(t, P["g"])
+            guess += g * (full - guess)
+            _respond(work.pairs, work.alpha, v, dv, t, sigma, a, guess, slope, share, space)
             v = v - t * dv
             state.U += t * direction
             state.iterations += 1
@@ -150,6 +155,7 @@ def _respond(
     t: float,
     sigma: float,
     a: Floats,
+    guess: Floats,
     slope: Floats,
     share: Floats,
     space: Floats,
@@ -177,7 +183,7 @@ def _respond(
             threshold = proximal_step(z, cap, top, power, sigma, own)
             if len(slope):
                 proximal_slope(
-                    z, own, threshold, cap, top, power, sigma, slope[lo:hi], share[lo:hi]
+                    z, own, guess[lo:hi], threshold, cap, top, power, sigma, slope[lo:hi], share[lo:hi]
                 )
                 root = math.sqrt(sigma)
                 for p in range(lo, hi):
@@ -186,3 +192,14 @@ def _respond(
         for p in range(lo, hi):
             pulled += a[p] * dv[p]
     return pulled
+
+
+@bare_kernel
+def _predict(pairs: Pairs, a: Floats, slope: Floats, share: Floats, dv: Floats, out: Floats) -> None:
+    """The multipliers that the linear model expects after a full step, within their bounds."""
+    for r in range(len(pairs.rows)):
+        common = 0.0
+        for p in range(pairs.starts[r], pairs.starts[r + 1]):
+            common += share[p] * dv[p]
+        for p in range(pairs.starts[r], pairs.starts[r + 1]):
+            out[p] = min(max(a[p] - slope[p] * dv[p] + share[p] * common, 0.0), pairs.cap[r])
