@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from joblib import Parallel, delayed
 
-from .. import problems
 from ..models import Decoder
 from ..models.base import Array, best_class, in_blocks
+from ..problems import NotSeparableError
 from ..solvers import Solution
 from .base import Examples
 from .binary import fit_binary
@@ -80,7 +80,7 @@ class Columns:
 def _named(job: Callable[..., Any], columns: Columns, s: int, extra: Any) -> Any:
     try:
         return job(columns, s, extra)
-    except problems.NotSeparableError as error:
+    except NotSeparableError as error:
         error.args = (f"{columns.title(s)}: {error}", *error.args[1:])
         raise
 

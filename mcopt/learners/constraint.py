@@ -8,9 +8,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import Tags
 
-from .. import models, problems
+from .. import models
 from ..models.base import Array, Matrix
-from ..problems import Features, Problem, constraint_classification, validation
+from ..problems import Features, Problem, constraint_classification, kesler, validation
 from ..problems.memory import require_memory
 from ..solvers import Solution
 from . import binary
@@ -62,9 +62,7 @@ class ConstraintClassifier(ConvexClassifier):
 
         rows, (K, d) = np.flatnonzero(examples.weights), (len(classes), examples.features.shape[1])
         constant = mode == "penalized"
-        Z = problems.kesler(
-            _extended(examples.features.take(rows).matrix, constant), examples.y[rows]
-        )
+        Z = kesler(_extended(examples.features.take(rows).matrix, constant), examples.y[rows])
         both = Examples(
             Features(_storage_for(self.estimator, sparse.vstack([Z, -Z], format="csr"))),
             np.repeat([1, -1], Z.shape[0]),

@@ -55,3 +55,9 @@ class CodePredictor(LinearScores, Decoder):
         Decoder.__post_init__(self)
         if len(self.coef) != self.code.shape[1]:
             raise ValueError(f"{len(self.coef)} scores do not fit {self.code.shape[1]} columns")
+
+    def _scores(self, block: Matrix) -> Array:
+        # Column by column in memory, which is how decoding reads them.
+        columns: Array = self.coef @ block.T
+        columns += self.intercept[:, None]
+        return columns.T

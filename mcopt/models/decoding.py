@@ -1,6 +1,7 @@
 """From the scores of a code's columns to the scores of its classes."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -50,7 +51,10 @@ def error_bound(
     theorem's condition on these scores.
     """
     book = Codebook(as_code(code))
-    terms = book.error_bounds(book.check_scores(scores), np.asarray(labels), decoding)
+    rows, labels = book.check_scores(scores), np.asarray(labels)
+    if labels.shape != (len(rows),) or not np.isin(labels, range(len(book.code))).all():
+        raise ValueError("labels must give one row number of the code for each row of scores")
+    terms = book.error_bounds(rows, labels.astype(int), decoding)
     weights = np.ones(len(terms)) if sample_weight is None else np.asarray(sample_weight, float)
     return float(np.average(terms[weights > 0], weights=weights[weights > 0]))
 
@@ -148,20 +152,31 @@ class Codebook:
         A rival at most as far as the true row forces the true row's distance up to `rho loss(0)`.
         """
         decoding = VOTINGS.get(rule, rule) if isinstance(rule, str) else rule
-        loss = loss_of(decoding)
-        own = self.distances(scores, decoding)[np.arange(len(scores)), labels]
-        if decoding == "loss_weighted":  # the same argument, on the columns that oppose two rows
-            opposed = (self.positive @ self.negative.T).toarray()
-            share = 2 * (opposed + opposed.T) / (self.used + self.used[:, None])
-            floor = share[np.triu_indices(len(share), 1)].min()
+        loss, own, used = loss_of(decoding), self.signs[labels], self.used[labels]
+        examples = np.repeat(np.arange(len(scores)), used)
+        margins = own.data * scores[examples, own.indices]
+        total = np.bincount(examples, _apply(loss, margins), len(scores))
+        if decoding == "loss_weighted":
+            distance, floor = total / np.maximum(used, 1), self._least_opposed_share
         else:
             at_zero = _apply(loss, np.zeros(1))[0]
-            floor = min_distance(self.code) * at_zero
+            distance, floor = total + (scores.shape[1] - used) * at_zero, self._rho * at_zero
             if callable(decoding):
                 right, wrong = _apply(loss, scores), _apply(loss, -scores)
                 convex = (right + wrong >= 2 * at_zero * (1 - 1e-12)).all()
                 floor *= convex and min(right.min(), wrong.min()) >= 0
-        return np.asarray(own / floor) if floor > 0 else np.full(len(scores), np.inf)
+        return np.asarray(distance / floor) if floor > 0 else np.full(len(scores), np.inf)
+
+    @cached_property
+    def _rho(self) -> float:
+        return min_distance(self.code)
+
+    @cached_property
+    def _least_opposed_share(self) -> float:
+        """What stands for rho when distances are means: only opposed entries separate two rows."""
+        opposed = (self.positive @ self.negative.T).toarray()
+        share = 2 * (opposed + opposed.T) / (self.used + self.used[:, None])
+        return float(share[np.triu_indices(len(share), 1)].min())
 
 
 def _rounds_survived(columns: Array, n_classes: int) -> Array:

@@ -1,0 +1,113 @@
+"""The three decompositions against scikit-learn's, on the same binary problems at C = 1.
+
+    python -m benchmarks.decompositions DATA_FOLDER [NAME...]
+
+The peer runs at its defaults, and our problems score both answers. "Matched" is our fit at the
+loosest tolerance whose summed objective is at least as good as the peer's; "certified" is our
+default, a proven gap of 1e-6 in every column. Ratios are the peer's time over ours, on one worker.
+"""
+
+import sys
+import time
+import timeit
+import warnings
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.multiclass import OutputCodeClassifier
+from sklearn.svm import SVC, LinearSVC
+
+import mcopt
+from benchmarks import datasets
+
+SETS = ("satimage", "letter", "news20")
+TOLERANCES = [10.0**-digits for digits in range(1, 11)]
+SVC_TEXT_ROWS = 3000  # LIBSVM takes minutes on all of news20
+
+
+def timed(function, *arguments):
+    start = time.perf_counter()
+    function(*arguments)
+    return time.perf_counter() - start
+
+
+def all_vs_all(X, y):
+    peer = SVC(kernel="linear")
+    seconds = timed(peer.fit, X, y)
+    # LIBSVM makes the first class of each pair the positive one.
+    coef = peer.coef_.toarray() if sparse.issparse(peer.coef_) else peer.coef_
+    return mcopt.AllVsAll(), peer, seconds, -coef, -peer.intercept_
+
+
+def one_vs_all(X, y):
+    peer = LinearSVC(loss="hinge", random_state=0)
+    seconds = timed(peer.fit, X, y)
+    return mcopt.OneVsAll(intercept="penalized"), peer, seconds, peer.coef_, peer.intercept_
+
+
+def output_codes(X, y):
+    peer = OutputCodeClassifier(LinearSVC(loss="hinge", random_state=0), random_state=0)
+    seconds = timed(peer.fit, X, y)
+    ours = mcopt.OutputCodes(code=peer.code_book_, intercept="penalized")
+    coef = np.vstack([one.coef_ for one in peer.estimators_])
+    return ours, peer, seconds, coef, np.hstack([one.intercept_ for one in peer.estimators_])
+
+
+def matched_seconds(ours, X, y, target):
+    for tol in TOLERANCES:
+        model = clone(ours).set_params(tol=tol)
+        seconds = timed(model.fit, X, y)
+        if sum(solution.primal for solution in model.solutions_) <= target:
+            return seconds
+    return np.inf
+
+
+def predict_ratio(ours, peer, X, rows):
+    X, calls = X[np.arange(rows) % X.shape[0]], 9 if rows == 1 else 1
+    mine, theirs = (
+        min(timeit.repeat(lambda model=model: model.predict(X), number=1, repeat=calls))
+        for model in (ours, peer)
+    )
+    return theirs / mine
+
+
+def compare(name, contest, X, y):
+    text, libsvm = sparse.issparse(X), contest is all_vs_all
+    if text and libsvm:
+        rows = np.random.default_rng(0).permutation(len(y))[:SVC_TEXT_ROWS]
+        name, X, y = f"{name}, {len(rows):,} rows", X[rows], y[rows]
+    ours, peer, theirs, coef, intercept = contest(X, y)
+    problems = ours.problems(X, y).values()
+    target = sum(map(mcopt.Problem.objective, problems, coef, intercept))
+    matched = matched_seconds(ours, X, y, target)
+    certified = timed(ours.fit, X, y)
+    assert all(solution.status == "optimal" for solution in ours.solutions_)
+    excess = target / sum(solution.primal for solution in ours.solutions_) - 1
+    many = (1_000_000 if not text else 50_000) // (100 if libsvm else 1)
+    print(
+        f"| {name} | {type(ours).__name__} | {type(peer).__name__} | {theirs:.2f} | {excess:.0e} "
+        f"| {theirs / matched:.1f} | {theirs / certified:.1f} "
+        f"| {predict_ratio(ours, peer, X, 1):.1f} "
+        f"| {predict_ratio(ours, peer, X, many):.1f} ({many:,}) |",
+        flush=True,
+    )
+
+
+def main(folder, *names):
+    warnings.simplefilter("ignore", ConvergenceWarning)  # the table shows how short a peer stops
+    print(
+        "| data | mcopt | peer | peer's fit, s | peer above our optimum | fit, matched "
+        "| fit, certified | predict one row | predict many (rows) |"
+    )
+    print("|---" * 9 + "|")
+    for name in names or SETS:
+        X, y = datasets.load(name, folder)
+        mcopt.OneVsAll().fit(X[::20], y[::20])  # compile
+        for contest in (all_vs_all, one_vs_all, output_codes):
+            compare(name, contest, X, y)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
