@@ -1,10 +1,12 @@
 """Pictures of a classifier's scores, margins and coding matrix."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
+from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 from scipy import sparse
@@ -12,7 +14,7 @@ from scipy import sparse
 from ...models import LinearPredictor
 from ...models.base import Array
 from ...models.codes import as_code, min_distance
-from .style import COLOURS, add_grid, add_legend, axes, literal
+from .style import COLOURS, add_grid, add_legend, axes, literal, style
 
 
 def as_classifier(model: Any, labels: Any = None) -> tuple[Any, Array]:
@@ -129,4 +131,27 @@ def code_matrix(code: Any, classes: Any = None, *, ax: Axes | None = None) -> Ax
     ax.set_title(f"least row distance {min_distance(matrix):g}")
     used = {name: shade for name, shade in shades.items() if name[0] != "0" or not matrix.all()}
     add_legend(ax, {Patch(facecolor=shade, edgecolor="0.5"): name for name, shade in used.items()})
+    return ax
+
+
+def fold_scores(
+    scores: Mapping[str, Mapping[str, Sequence[float]]], scoring: str, *, ax: Axes | None = None
+) -> Axes:
+    """`scores[data][learner]`, as a faint mark for each fold, with their mean and deviation."""
+    learners = list(next(iter(scores.values())))
+    ax = axes(ax, (6.8, 1.2 + len(learners) * (0.25 + 0.13 * len(scores))))
+    entries: dict[Any, str] = {}
+    for index, (data, own) in enumerate(scores.items()):
+        look = style(index) | {"linestyle": ""}
+        for row, folds in enumerate(own.values()):
+            if len(folds):
+                height = row + 0.7 * ((index + 0.5) / len(scores) - 0.5)
+                spread = np.std(folds, ddof=1) if len(folds) > 1 else None
+                ax.plot(folds, [height] * len(folds), "|", color=look["color"], alpha=0.5)
+                ax.errorbar(np.mean(folds), height, xerr=spread, **look)
+        entries[Line2D([], [], **look)] = data
+    ax.set_yticks(range(len(learners)), [literal(name) for name in learners])
+    ax.set(xlabel=literal(scoring), ylim=(len(learners) - 0.5, -0.5))
+    add_grid(ax)
+    add_legend(ax, entries)
     return ax

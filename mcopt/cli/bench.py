@@ -1,0 +1,102 @@
+"""`mcopt bench`: solvers side by side."""
+
+import argparse
+from typing import Any
+
+from . import experiment, options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Describe the command's arguments."""
+    options.add_data(parser, nargs="+")
+    group = parser.add_argument_group("what to run")
+    group.add_argument(
+        "--learner",
+        **experiment.LIST,
+        metavar="NAMES",
+        help="whose problems to solve (default: multiclass_svm, or linear with --loss or --penalty)",
+    )
+    group.add_argument(
+        "--solver",
+        "--solvers",
+        **experiment.LIST,
+        metavar="NAMES",
+        help="ours, cvxpy's, sklearn, liblinear, rehline, or FILE.py:NAME for a generator of your "
+        "own (default: ours, clarabel, osqp and the installed peers)",
+    )
+    group.add_argument(
+        "--Cs", type=experiment.numbers, metavar="LIST", help="a problem for each of these C"
+    )
+    group.add_argument("--repeats", type=int, default=3, metavar="N", help="(default: 3)")
+    group.add_argument("--tol", type=float, help="the gap at which a run ends (default: 1e-6)")
+    group.add_argument(
+        "--accuracies",
+        type=experiment.numbers,
+        metavar="LIST",
+        help="looser gaps to report as well (default: 1e-2,1e-4)",
+    )
+    group.add_argument(
+        "--against",
+        choices=["seconds", "passes"],
+        help="the horizontal axis of one problem's plot; several get a performance profile",
+    )
+    options.add(parser, *options.PROBLEM, "max_time", "max_iter", "seed")
+    experiment.add_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    """Time the solvers, and print the table."""
+    from ..experiments import bench
+
+    experiment.protect_inputs(args, args.data)
+    if args.repeats < 1:
+        raise ValueError("--repeats must be at least 1")
+    if args.Cs:
+        options.refuse(args, ["C"], "with --Cs")
+    problems, learners = _problems(args)
+    if not args.plot or len(problems) > 1:
+        options.refuse(args, ["against"], "without --plot of a single problem")
+
+    first = args.seed or 0
+    with experiment.workers(args) as running:
+        table = bench(
+            problems,
+            experiment.by_name(args.solver) if args.solver else None,
+            seeds=range(first, first + args.repeats),
+            **options.given(args, "tol", "accuracies", "max_time", "max_iter"),
+            **running,
+        )
+    for record in table.records:
+        record["learner"] = learners[record["problem"]]
+    if args.json:
+        print(table.to_json())
+    else:
+        places = dict.fromkeys(f"{one['machine']}\n{one['versions']}" for one in table.records)
+        print(table, *places, sep="\n")
+    experiment.write_files(table, args, x=args.against)
+    return 0
+
+
+def _problems(args: argparse.Namespace) -> tuple[dict[str, Any], dict[str, str]]:
+    """Every problem by its title, and the learner that each belongs to."""
+    from ..learners import make_learner
+
+    given = options.given(args, *options.PROBLEM)
+    for name in options.given(args, "loss", "penalty"):
+        given[name] = experiment.user_code(given[name])[1]
+    names = args.learner or ["linear" if args.loss or args.penalty else "multiclass_svm"]
+    costs = {f"C={C!r}".removesuffix(".0"): {"C": C} for C in args.Cs or []} or {"": {}}
+    estimators = {
+        (name, cost): make_learner(name, **given, **costs[cost]) for name in names for cost in costs
+    }
+    problems, learners = {}, {}
+    for data, source in experiment.titles(args.data).items():
+        X, y = options.load(args, source)
+        for (name, cost), estimator in estimators.items():
+            if not hasattr(estimator, "problems"):
+                raise ValueError(f"the learner {name} minimises no objective to time solvers on")
+            for part, problem in (parts := estimator.problems(X, y)).items():
+                words = [data, name * (len(names) > 1), cost, part * (len(parts) > 1)]
+                title = ", ".join(filter(None, words))
+                problems[title], learners[title] = problem, name
+    return problems, learners

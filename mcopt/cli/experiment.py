@@ -1,0 +1,113 @@
+"""What `bench` and `compare` share: outputs, resuming, workers, and code from a user's file."""
+
+import argparse
+import contextlib
+import functools
+import runpy
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from .. import io
+from . import options
+
+if TYPE_CHECKING:
+    from ..experiments.results import Table
+
+LIST: dict[str, Any] = {"type": options.comma_list, "action": "extend"}
+
+
+def numbers(text: str) -> list[float]:
+    """Read an argument such as `0.1,1,10`."""
+    return [float(item) for item in options.comma_list(text)]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the options for output and for long runs."""
+    options.add(parser, "json", "plot")
+    group = parser.add_argument_group("tables")
+    for flag, suffix, content in [
+        ("--csv", ".csv", "a row for each run or fold"),
+        ("--latex", ".tex", "the summary, as a booktabs table"),
+    ]:
+        file = options.output_file(suffix)
+        group.add_argument(flag, type=file, metavar="FILE", help=f"write {content}")
+    group = parser.add_argument_group("long runs")
+    group.add_argument(
+        "--out", metavar="DIR", help="save each cell here as it ends, and resume from those saved"
+    )
+    workers = group.add_mutually_exclusive_group()
+    workers.add_argument(
+        "--jobs", "--n-jobs", type=int, metavar="N", help="processes to use; -1 for one a core"
+    )
+    workers.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+
+
+def protect_inputs(args: argparse.Namespace, inputs: Sequence[str]) -> None:
+    """Refuse to write a result over a file that is read."""
+    from ..io.named import BUNDLED, locate
+
+    files = [
+        name if name in BUNDLED else locate(name, "train", args.data_folder) for name in inputs
+    ]
+    for output in filter(None, (args.csv, args.latex, args.plot)):
+        io.check_writable(output, files)
+
+
+def titles(sources: Sequence[str]) -> dict[str, str]:
+    """Each source under its file name, or its whole path if that is needed to tell them apart."""
+    short = {Path(source).name: source for source in sources}
+    return short if len(short) == len(set(sources)) else {source: source for source in sources}
+
+
+def user_code(reference: str) -> tuple[str, Any]:
+    """A name and what it stands for: itself, or for `FILE.py:NAME` that value of the file."""
+    file, _, name = reference.rpartition(":")
+    if not file.endswith(".py"):
+        return reference, reference
+    if name not in (defined := _run_file(Path(file).resolve(), Path(file).read_bytes())):
+        raise ValueError(f"{file} does not define {name}")
+    return name, defined[name]
+
+
+def by_name(references: Sequence[str]) -> dict[str, Any]:
+    """The `user_code` of each reference. Two that share a name keep their files in it."""
+    found = {reference: user_code(reference) for reference in references}
+    names = [name for name, _ in found.values()]
+    return {name if names.count(name) == 1 else full: one for full, (name, one) in found.items()}
+
+
+@functools.cache
+def _run_file(file: Path, _content: bytes) -> dict[str, Any]:
+    sys.path.append(str(file.parent))  # it may import its neighbours
+    try:
+        return runpy.run_path(str(file))
+    except Exception as error:
+        raise ValueError(f"{file.name} raised {type(error).__name__}: {error}") from error
+
+
+@contextlib.contextmanager
+def workers(args: argparse.Namespace) -> Iterator[dict[str, Any]]:
+    """Connect to the Dask cluster, if there is one, and give an experiment's options."""
+    with contextlib.ExitStack() as stack:
+        if args.scheduler:
+            import joblib
+
+            try:
+                from distributed import Client
+            except ImportError:
+                raise ValueError("--scheduler needs Dask, from the extra mcopt[dask]") from None
+            stack.enter_context(Client(args.scheduler, timeout=10))
+            stack.enter_context(joblib.parallel_config(backend="dask"))
+        yield {"out": args.out, "n_jobs": args.jobs}
+
+
+def write_files(table: "Table", args: argparse.Namespace, **drawing: Any) -> None:
+    """Write the tables and the plot that were asked for."""
+    for path in filter(None, (args.csv, args.latex)):
+        table.save(path)
+    if args.plot:
+        from .. import plots
+
+        plots.save(table.plot(**drawing), args.plot)

@@ -1,0 +1,153 @@
+"""An experiment's cells: run through joblib, shown as progress, saved as they end, and resumed."""
+
+import functools
+import json
+import logging
+import os
+import platform
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from importlib import metadata
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from joblib import Parallel, delayed
+from joblib.parallel import get_active_backend
+from tqdm import tqdm
+
+from ..io.atomic import PathLike, atomic_write, check_writable
+from .fingerprints import fingerprint, own_source
+
+log = logging.getLogger("mcopt")
+
+_PACKAGES = (
+    *("mcopt", "numpy", "scipy", "numba", "scikit-learn"),
+    *("cvxpy", "clarabel", "osqp", "liblinear-official", "rehline"),
+)
+
+
+@functools.cache
+def environment() -> dict[str, str]:
+    """This process's machine, and the versions of what it may run."""
+    versions = [f"Python {platform.python_version()}"]
+    for package in _PACKAGES:
+        versions += [f"{package} {one.version}" for one in metadata.distributions(name=package)][:1]
+    cpuinfo = Path("/proc/cpuinfo")  # on Linux, platform.processor() gives no model
+    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
+    models = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    processor = next(models, platform.processor())
+    machine = f"{processor}, {os.cpu_count()} cores, {platform.system()} {platform.machine()}"
+    return {"machine": machine, "versions": ", ".join(versions)}
+
+
+class Store:
+    """A folder of results, each a JSON file named by the fingerprint of what made it."""
+
+    def __init__(self, folder: PathLike) -> None:
+        self.folder = Path(folder)
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise ValueError(f"cannot keep results in {folder}: {error.strerror}") from None
+        check_writable(self._file("probe"))
+
+    def get(self, key: str) -> Any:
+        """The saved result, or None if there is none or it is damaged."""
+        try:
+            saved = json.loads(self._file(key).read_bytes())
+            return saved["result"] if saved["key"] == key else None
+        except (OSError, ValueError, KeyError, TypeError):
+            return None
+
+    def put(self, key: str, result: Any) -> None:
+        """Save a result, whole or not at all."""
+        with atomic_write(self._file(key)) as file:
+            file.write(json.dumps({"key": key, "result": result}).encode())
+
+    def _file(self, key: str) -> Path:
+        return self.folder / f"{key[:32]}.json"
+
+
+class Cell(NamedTuple):
+    """The call `work(data, *settings)`, which returns a dict of plain values.
+
+    Many cells share one `data`. A result with a true "retry" is not saved.
+    """
+
+    work: Callable[..., dict[str, Any]]
+    data: Any
+    settings: tuple[Any, ...]
+
+
+class Runner:
+    """Runs the cells of one experiment, on whatever backend joblib has."""
+
+    def __init__(self, out: PathLike | None, n_jobs: int | None, progress: bool) -> None:
+        self.store = None if out is None else Store(out)
+        self.n_jobs, self.progress = n_jobs, progress
+        self._digests: dict[int, str] = {}
+        self._sent: dict[int, Any] = {}
+
+    def run(self, cells: Sequence[Cell], title: str) -> list[dict[str, Any]]:
+        """Each cell's result, with the environment that made it."""
+        keys = [self._key(cell) for cell in cells] if self.store else []
+        results = [self.store.get(key) for key in keys] if self.store else [None] * len(cells)
+        waiting = [place for place, result in enumerate(results) if result is None]
+        if self.store and (done := len(cells) - len(waiting)):
+            log.info("%s: reusing %d of %d cells in %s", title, done, len(cells), self.store.folder)
+        if not waiting:
+            return results
+        # The settings go inside the function, or Dask would scatter the large ones.
+        tasks = [
+            delayed(functools.partial(_work, place, cells[place].work, cells[place].settings))(
+                self._shared(cells[place].data)
+            )
+            for place in waiting
+        ]
+        with tqdm(
+            desc=title,
+            total=len(waiting),
+            bar_format="{desc}: {bar:20} {n} of {total} cells, {elapsed} gone, {remaining} left",
+            delay=2,
+            mininterval=0.2 if sys.stderr.isatty() else 5,
+            smoothing=0,
+            disable=not self.progress,
+        ) as bar:
+            parallel = Parallel(self.n_jobs, batch_size=1, return_as="generator_unordered")
+            for place, result in parallel(tasks):
+                results[place] = result
+                if self.store and not result.get("retry"):
+                    self.store.put(keys[place], result)
+                bar.update()
+        return results
+
+    def _key(self, cell: Cell) -> str:
+        if id(cell.data) not in self._digests:
+            self._digests[id(cell.data)] = fingerprint(cell.data)
+        context = own_source(), environment()["versions"], self._digests[id(cell.data)]
+        return fingerprint((context, cell.work, cell.settings))
+
+    def _shared(self, data: Any) -> Any:
+        """On Dask, a future of the data, which each worker fetches once.
+
+        joblib would scatter it instead, and scattered data dies with the worker that holds it.
+        The result of a task is made again.
+        """
+        client = getattr(get_active_backend()[0], "client", None)
+        if client is None:
+            return data
+        if id(data) not in self._sent:
+            with warnings.catch_warnings(action="ignore"):  # that the task is large
+                self._sent[id(data)] = client.submit(functools.partial(_itself, data), pure=False)
+        return self._sent[id(data)]
+
+
+def _itself(data: Any) -> Any:
+    return data
+
+
+def _work(
+    place: int, work: Callable[..., dict[str, Any]], settings: tuple[Any, ...], data: Any
+) -> tuple[int, dict[str, Any]]:
+    return place, work(data, *settings) | environment()
