@@ -186,7 +186,9 @@ def _bounds(
     return dual, dual
 
 
-def _outcome(trace: Trace, dual: float, bound: float, accuracies: Sequence[float]) -> dict[str, Any]:
+def _outcome(
+    trace: Trace, dual: float, bound: float, accuracies: Sequence[float]
+) -> dict[str, Any]:
     history = trace["history"]
     best = min(reversed(history), key=lambda point: point["primal"], default={})
     arrivals = {gap: arrival(history, bound, gap) or {} for gap in accuracies}

@@ -128,7 +128,11 @@ def _installed(module_name: str) -> list[Any]:
     file = getattr(sys.modules.get(module_name), "__file__", None)
     if package == "__main__" or not file or not _in_library(file):
         return []
-    return [module_name, str(getattr(sys.modules.get(package), "__version__", "")), _digest_of(file)]
+    return [
+        module_name,
+        str(getattr(sys.modules.get(package), "__version__", "")),
+        _digest_of(file),
+    ]
 
 
 def _is_exported(function: FunctionType) -> bool:

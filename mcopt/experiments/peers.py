@@ -60,7 +60,7 @@ def _refusal(
     loss, penalty = _form(problem)
     parts = {
         "a ranking": not hasattr(problem, "labels"),
-        f"the {loss} loss" if loss else "this loss": loss not in dict(forms),
+        f"the {loss} loss" if loss else "this loss": all(loss != form[0] for form in forms),
         f"the {penalty} penalty" if penalty else "this penalty": (loss, penalty) not in forms,
         "a hard margin": problem.hard,
         "a cost matrix": problem.cost is not None,

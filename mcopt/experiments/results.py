@@ -83,7 +83,9 @@ class Table(ABC):
             number = isinstance(value, float)
             text = format(value, _FORMATS.get(name, "g")) if number else value
             text = html.escape("" if text is None else str(text))
-            return f"<td><b>{text}</b></td>" if isinstance(value, tables.Bold) else f"<td>{text}</td>"
+            return (
+                f"<td><b>{text}</b></td>" if isinstance(value, tables.Bold) else f"<td>{text}</td>"
+            )
 
         rows = self._shown()
         head = "".join(f"<th>{html.escape(name)}</th>" for name in rows[0])
