@@ -111,7 +111,7 @@ class Runner:
             bar_format="{desc}: {bar:20} {n} of {total} cells, {elapsed} gone, {remaining} left",
             delay=2,
             mininterval=0.2 if sys.stderr.isatty() else 5,
-            smoothing=0,
+            smoothing=0.1,
             disable=not self.progress,
         ) as bar:
             parallel = Parallel(self.n_jobs, batch_size=1, return_as="generator_unordered")

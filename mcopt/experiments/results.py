@@ -50,17 +50,23 @@ class Table(ABC):
         """A picture of the result."""
 
     def _shown(self) -> list[Record]:
-        """The summary without its empty columns."""
+        """The summary without its notes and its empty columns."""
         rows = self._rows()
         used = [name for name in rows[0] if any(row[name] is not None for row in rows)]
-        return [{name: row[name] for name in used} for row in rows]
+        return [{name: row[name] for name in used if name != "note"} for row in rows]
+
+    def _footnotes(self) -> list[str]:
+        """The caption, then each row's note under the row's name, which is its first two cells."""
+        notes = [
+            f"{', '.join(filter(None, list(row.values())[:2]))}: {' '.join(row['note'].split())}"
+            for row in self._rows()
+            if row["note"]
+        ]
+        return [self.caption, *notes]
 
     def to_latex(self) -> str:
         """The summary as a booktabs `tabular`."""
-        return tables.to_latex(self._for_paper(), _FORMATS)
-
-    def _for_paper(self) -> list[Record]:
-        return [{name: row[name] for name in row if name != "note"} for row in self._shown()]
+        return tables.to_latex(self._shown(), _FORMATS)
 
     def to_csv(self) -> str:
         """The records as CSV."""
@@ -72,11 +78,12 @@ class Table(ABC):
 
     def save(self, path: PathLike) -> None:
         """Write the records (.csv, .json) or the summary (.tex, .txt)."""
-        summaries = {".tex": self._for_paper(), ".txt": self._shown()}
-        tables.write(summaries.get(Path(path).suffix.lower(), self.records), path, _FORMATS)
+        summarised = Path(path).suffix.lower() in (".tex", ".txt")
+        tables.write(self._shown() if summarised else self.records, path, _FORMATS)
 
     def __repr__(self) -> str:
-        return f"{tables.to_text(self._shown(), _FORMATS)}\n\n{tables.printable(self.caption)}"
+        footnotes = map(tables.printable, self._footnotes())
+        return "\n".join([tables.to_text(self._shown(), _FORMATS), "", *footnotes])
 
     def _repr_html_(self) -> str:
         def cell(name: str, value: Any) -> str:
@@ -91,8 +98,9 @@ class Table(ABC):
         head = "".join(f"<th>{html.escape(name)}</th>" for name in rows[0])
         body = "".join(f"<tr>{''.join(map(cell, row, row.values()))}</tr>" for row in rows)
         return (
-            f'<table class="tex2jax_ignore mathjax_ignore"><thead><tr>{head}</tr></thead>'
-            f"<tbody>{body}</tbody></table><p>{html.escape(self.caption)}</p>"
+            f'<div class="tex2jax_ignore mathjax_ignore"><table><thead><tr>{head}</tr></thead>'
+            f"<tbody>{body}</tbody></table>"
+            f"<p>{'<br>'.join(map(html.escape, self._footnotes()))}</p></div>"
         )
 
     def _groups(self, outer: str, inner: str) -> dict[str, dict[str, list[Record]]]:

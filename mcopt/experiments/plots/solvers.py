@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogFormatter
+from matplotlib.ticker import LogFormatter, NullFormatter
 
 from .style import add_grid, add_legend, axes, style
 
@@ -23,7 +23,7 @@ def convergence(
         of either. Repeats under one name are drawn faintly behind the first.
     optimum: measure each primal from this value, instead of showing each run's certified gap.
 
-    Gaps under 1e-12 are drawn there.
+    Each curve is the least gap so far. Gaps under 1e-12 are drawn there.
     """
     if x not in _EFFORT:
         raise ValueError(f"x must be one of {', '.join(_EFFORT)}, not {x!r}")
@@ -38,12 +38,20 @@ def convergence(
         for repeat, curve in enumerate(filter(len, curves)):
             look = style(index) | {"markersize": 4.5, "markevery": 0.08 if len(curve) > 12 else 1}
             if repeat:
-                ax.plot(*curve.T, color=look["color"], alpha=0.25, linewidth=0.8, zorder=1)
-            else:
-                entries[ax.plot(*curve.T, **look, linewidth=1.4)[0]] = name
+                look = {"color": look["color"], "alpha": 0.25, "linewidth": 0.8, "zorder": 1}
+            (line,) = ax.step(*curve.T, where="post", **look)
+            if not repeat:
+                entries[line] = name
     ax.set(xlabel=_EFFORT[x], ylabel="relative gap")
     if entries:
         ax.set(xscale="log", yscale="log")
+        low, high = np.log10(ax.dataLim.intervalx)
+        if np.floor(high) <= np.ceil(
+            low
+        ):  # show two powers of ten, since labels between them would collide
+            ends = [[10 ** np.floor(low), 1], [10 ** np.ceil(high), 1]]
+            ax.update_datalim(ends, updatey=False)
+        ax.xaxis.set_minor_formatter(NullFormatter())
         add_legend(ax, entries)
     add_grid(ax)
     return ax
@@ -63,7 +71,9 @@ def _curve(history: Sequence[Mapping[str, Any]], x: str, optimum: float | None) 
         gap = point["gap"] if optimum is None else 1 - optimum / (point["primal"] or math.nan)
         if math.isfinite(gap) and point.get(x):
             points.append((point[x], max(abs(gap), _SMALLEST_GAP)))
-    return np.array(points)
+    curve = np.array(sorted(points)).reshape(-1, 2)
+    curve[:, 1] = np.minimum.accumulate(curve[:, 1])
+    return curve
 
 
 def performance_profile(

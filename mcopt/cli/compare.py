@@ -1,0 +1,136 @@
+"""`mcopt compare`: learners side by side."""
+
+import argparse
+import contextlib
+import importlib
+from typing import Any
+
+from ..io import tables
+from . import experiment, options
+
+_LEARNER_OPTIONS = ("intercept", "penalty", "class_weight", "solver", "tol", "max_time", "max_iter")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Describe the command's arguments."""
+    options.add_data(parser, nargs="+")
+    group = parser.add_argument_group("what to compare")
+    group.add_argument(
+        "--learner",
+        "--learners",
+        **experiment.LIST,
+        metavar="NAMES",
+        help="learners or losses by name, scikit-learn classes such as sklearn.svm.SVC, or "
+        "FILE.py:NAME for your own loss, estimator or (estimator, grid) (default: the lecture's)",
+    )
+    group.add_argument(
+        "--Cs",
+        type=experiment.numbers,
+        metavar="LIST",
+        help="the values of C to choose among (default: 0.01,0.1,1,10,100); -C fixes one",
+    )
+    group.add_argument(
+        "--grid",
+        action="append",
+        default=[],
+        metavar="NAME=LIST",
+        help="another parameter to choose, in each learner that has it, such as code=dense,sparse",
+    )
+    group.add_argument("--scoring", help="a scikit-learn scorer's name (default: accuracy)")
+    group.add_argument("--folds", type=int, metavar="N", help="(default: 5)")
+    group.add_argument(
+        "--inner-folds", type=int, metavar="N", help="those that choose the settings (default: 3)"
+    )
+    group.add_argument(
+        "--test", action="append", metavar="FILE", help="held-out data, once for each DATA"
+    )
+    options.add(parser, "C", *_LEARNER_OPTIONS, "seed")
+    experiment.add_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    """Cross-validate the learners, and print the table."""
+    from ..experiments import compare
+
+    experiment.protect_inputs(args, args.data + (args.test or []))
+    if args.Cs:
+        options.refuse(args, ["C"], "with --Cs")
+    sources = experiment.titles(args.data)
+    if args.test and len(args.test) != len(sources):
+        raise ValueError("give --test once for each DATA, in the same order")
+    learners = _learners(args)
+    data = {name: options.dataset(args, source) for name, source in sources.items()}
+    test = {
+        name: options.held_out(args, file, data[name].schema)
+        for name, file in zip(data, args.test or [], strict=False)
+    }
+    with experiment.workers(args) as running:
+        table = compare(
+            data,
+            learners,
+            test=test,
+            **options.given(args, "scoring", "folds", "inner_folds", "scale", "seed"),
+            **running,
+        )
+    print(tables.to_json(table.summary) if args.json else table)
+    experiment.write_files(table, args)
+    return 0
+
+
+def _learners(args: argparse.Namespace) -> dict[str, Any]:
+    """Each learner with its grid. An option goes to those that take it, and one of them must."""
+    from ..experiments import entrants
+    from ..learners import learner_options, make_learner
+
+    fixed = options.given(args, *_LEARNER_OPTIONS)
+    if args.penalty:
+        fixed["penalty"] = experiment.user_code(args.penalty)[1]
+    grid = dict(map(_choices, args.grid))
+    if costs := args.Cs or (args.C is not None and [args.C]):
+        grid["C"] = entrants.checked_costs(costs)
+    unused, learners = {*fixed, *grid}, {}
+    for title, learner in experiment.by_name(args.learner or entrants.LECTURE).items():
+        if isinstance(learner, str) and learner.startswith("sklearn."):
+            learner = _scikit_learn(learner)
+        if isinstance(learner, tuple):
+            learners[title] = learner  # its file has said everything
+            continue
+        if entrants.is_estimator(learner):
+            chosen = {name: grid[name] for name in grid if name in learner.get_params()}
+        else:
+            name, own = entrants.describe(learner)
+            takes = learner_options(name)
+            given = {option: fixed[option] for option in fixed if option in takes}
+            learner = make_learner(name, **own, **given, random_state=args.seed or 0)
+            usual = {} if "lam" in grid else {"C": list(entrants.DEFAULT_CS)}
+            chosen = {
+                option: values for option, values in (usual | grid).items() if option in takes
+            }
+            unused -= given.keys()
+        unused -= chosen.keys()
+        learners[title] = learner, chosen
+    if unused:
+        raise ValueError(f"none of these learners takes {' or '.join(sorted(unused))}")
+    return learners
+
+
+def _choices(text: str) -> tuple[str, list[Any]]:
+    name, equals, values = text.partition("=")
+    if not equals:
+        raise ValueError(f"--grid takes NAME=LIST, such as code=dense,sparse, not {text}")
+    return name.strip(), [_value(item) for item in options.comma_list(values)]
+
+
+def _value(text: str) -> Any:
+    for number in (int, float):
+        with contextlib.suppress(ValueError):
+            return number(text)
+    return {"True": True, "False": False, "None": None}.get(text, text)
+
+
+def _scikit_learn(name: str) -> Any:
+    module, _, kind = name.rpartition(".")
+    try:
+        return getattr(importlib.import_module(module), kind)()
+    except (ImportError, AttributeError, TypeError) as error:
+        raise ValueError(f"cannot make {name}: {error}") from None

@@ -1,0 +1,215 @@
+"""Which learner suits this data? Nested cross-validation, in two rounds of cells.
+
+The first scores every candidate setting on the inner folds, a path of C to a cell. The second fits
+each outer fold's best setting and scores it on rows that played no part in the choice.
+"""
+
+import math
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from joblib import parallel_config
+from sklearn.metrics import get_scorer
+from sklearn.pipeline import Pipeline
+
+from ..io.atomic import PathLike
+from ..problems import validation
+from ..solvers.clock import Clock
+from .cells import Cell, Runner
+from .entrants import Entrant, Params, enter, fit_batch
+from .folds import Splits, name_data, split
+from .results import Comparison, Record
+
+Scorer = Callable[[Any, Any, Any], float]
+Trial = tuple[str, int, str]  # data, outer fold and learner
+
+
+def compare(
+    data: Any,
+    learners: Any = None,
+    *,
+    scoring: str | Scorer = "accuracy",
+    folds: int | None = None,
+    inner_folds: int = 3,
+    Cs: Iterable[float] | None = None,
+    test: Any = None,
+    scale: str | None = None,
+    seed: int = 0,
+    out: PathLike | None = None,
+    n_jobs: int | None = None,
+    progress: bool = True,
+) -> Comparison:
+    """Score learners on shuffled stratified folds that all of them share.
+
+    data: `(X, y)`, a name or a path; a list of names; or a dict of any of these by name.
+    learners: a list, or a dict by name; by default the lecture's. Each is a learner's name, a loss
+        (a name, a value or a cvxpy function) or an estimator, alone or as `(learner, grid)`.
+    scoring: a scikit-learn scorer, or its name.
+    folds: 5 by default. inner_folds: those inside each training fold, on which settings are chosen.
+    Cs: the values of C to choose among, for each learner that has a C and none in its grid. By
+        default names and losses get 0.01, 0.1, 1, 10 and 100, and estimators keep their own.
+    test: data to hold out in place of folds; a dict by name, for several data sets.
+    scale: "minmax", "standard" or "maxabs", measured on the training rows of each fold.
+    seed: of the folds, of learners given by name, and of each `random_state` left as None.
+    out: a folder in which each cell is saved as it ends, for a later call to reuse.
+    n_jobs: cells to run at once, through joblib.
+
+    A learner that fails gets a row that says so. If all fail, that is an error.
+    """
+    seed = validation.count(seed, "seed", least=0)
+    entrants, sets = enter(learners, Cs, seed), name_data(data, test)
+    if folds is not None and all(held for _, held in sets.values()):
+        raise ValueError("folds does not apply with test; inner_folds chooses the settings")
+    folds = validation.count(5 if folds is None else folds, "folds", least=2)
+    inner_folds = validation.count(inner_folds, "inner_folds", least=2)
+    if scale is not None:
+        validation.one_of(scale, "scale", ("minmax", "standard", "maxabs"))
+    if not (isinstance(scoring, str) or callable(scoring)):
+        raise ValueError(f"scoring must be one scorer or its name, not {scoring!r}")
+    scorer = get_scorer(scoring)
+
+    tunes = any(len(entrant.candidates) > 1 for entrant in entrants.values())
+    splits = {
+        name: split(name, *parts, folds, inner_folds if tunes else None, scale, seed)
+        for name, parts in sets.items()
+    }
+    # Learners take turns, so that the first cells foretell the time of the rest.
+    trials = [
+        (name, fold, learner)
+        for name in splits
+        for fold in range(splits[name].count)
+        for learner in entrants
+    ]
+    runner = Runner(out, n_jobs, progress)
+    search = _search(trials, splits, entrants, scorer, runner)
+    chosen = [entrants[trial[2]].candidates[_best(search[trial])] for trial in trials]
+    cells = [
+        Cell(_evaluate, splits[name], (fold, None, entrants[learner].estimator, [params], scorer))
+        for (name, fold, learner), params in zip(trials, chosen, strict=True)
+    ]
+    records = [
+        _record(trial, params, result, search[trial])
+        for trial, params, result in zip(trials, chosen, runner.run(cells, "testing"), strict=True)
+    ]
+    if all(record["score"] is None for record in records):
+        raise ValueError(f"no learner could be scored. {records[0]['note']}")
+    order = [*splits].index, [*entrants].index
+    records.sort(key=lambda one: (order[0](one["data"]), order[1](one["learner"])))
+    title = scoring if isinstance(scoring, str) else getattr(scoring, "__name__", "score")
+    tried = [attempt for trial in trials for attempt in search[trial]]
+    return Comparison([{**record, "seed": seed} for record in records], tried, title)
+
+
+def _search(
+    trials: Sequence[Trial],
+    splits: dict[str, Splits],
+    entrants: dict[str, Entrant],
+    scorer: Scorer,
+    runner: Runner,
+) -> dict[Trial, list[Record]]:
+    """For each trial, a record of each candidate on each inner fold."""
+    batches = {name: one.batches() for name, one in entrants.items() if len(one.candidates) > 1}
+    jobs = [
+        (name, fold, learner, inner, batch)
+        for name, fold, learner in trials
+        for batch in batches.get(learner, [])
+        for inner in np.unique(splits[name].inner[fold]).tolist()
+    ]
+    cells = []
+    for name, fold, learner, inner, batch in jobs:
+        estimator, candidates = entrants[learner].estimator, entrants[learner].candidates
+        settings = fold, inner, estimator, [candidates[place] for place in batch], scorer
+        cells.append(Cell(_evaluate, splits[name], settings))
+    results = runner.run(cells, "tuning")
+
+    search = defaultdict(list)
+    for (name, fold, learner, inner, batch), result in zip(jobs, results, strict=True):
+        for place, fit in zip(batch, result["fits"], strict=True):
+            search[name, fold, learner].append(
+                {"data": name, "learner": learner, "fold": fold, "inner_fold": inner}
+                | {"candidate": place, "params": _plain(entrants[learner].candidates[place]), **fit}
+            )
+    return search
+
+
+def _best(search: Sequence[Record]) -> int:
+    """The candidate of best mean score. An inner fold on which none has a score is left out."""
+    usable = {one["inner_fold"] for one in search if one["score"] is not None}
+    totals: dict[int, float] = defaultdict(float)
+    for one in search:
+        if one["inner_fold"] in usable:
+            totals[one["candidate"]] += -math.inf if one["score"] is None else one["score"]
+    return max(sorted(totals), key=lambda place: round(totals[place], 12), default=0)
+
+
+def _record(trial: Trial, params: Params, result: Record, search: Sequence[Record]) -> Record:
+    (fit,) = result["fits"]
+    fits = [fit, *search]
+    record = {"data": trial[0], "learner": trial[2], "fold": trial[1], **fit}
+    record |= {
+        "params": _plain(params),
+        "seconds": sum(one["seconds"] for one in fits),
+        "fit_seconds": fit["seconds"],
+        "gap": max((one["gap"] for one in fits if one["gap"] is not None), default=None),
+    }
+    if fit["score"] is not None and (troubled := [one for one in search if one["note"]]):
+        record["note"] = fit["note"] or f"while tuning, {troubled[0]['note']}"
+        if all(one["score"] is None for one in search):  # nothing was chosen
+            record |= {"score": None, "accuracy": None, "status": "error"}
+    return record | {"machine": result["machine"], "versions": result["versions"]}
+
+
+def _plain(params: Params) -> Params:
+    """Settings as numbers and text."""
+    values = {name: v.item() if isinstance(v, np.generic) else v for name, v in params.items()}
+    return {
+        name: v if isinstance(v, int | float | str | None) else getattr(v, "__name__", repr(v))
+        for name, v in values.items()
+    }
+
+
+def _evaluate(
+    splits: Splits,
+    fold: int,
+    inner: int | None,
+    estimator: Any,
+    batch: Sequence[Params],
+    scorer: Scorer,
+) -> Record:
+    """One cell: fit a batch of candidates on one split, and score each."""
+    train, held = splits.parts(fold, inner)
+    # The cells are what is spread out; Dask would also spread each one's columns.
+    with warnings.catch_warnings(record=True) as caught, parallel_config("threading", n_jobs=1):
+        warnings.simplefilter("always", UserWarning)
+        clock = Clock()
+        try:
+            models = fit_batch(estimator, batch, *train)
+            seconds = clock.seconds() / len(batch)
+            fits = [_judge(model, scorer, *held, final=inner is None) for model in models]
+        except Exception as error:
+            if len(batch) > 1:  # one bad C must not take the rest of its path with it
+                alone = [_evaluate(splits, fold, inner, estimator, [one], scorer) for one in batch]
+                return {"fits": [result["fits"][0] for result in alone], "retry": True}
+            blank = dict.fromkeys(["score", "accuracy", "weights", "gap"])
+            note = f"{type(error).__name__}: {error}"
+            fit = {**blank, "status": "error", "seconds": clock.seconds(), "note": note}
+            return {"fits": [fit], "retry": True}
+    note = next((str(one.message) for one in caught if issubclass(one.category, UserWarning)), None)
+    return {"fits": [{**fit, "seconds": seconds, "note": note} for fit in fits]}
+
+
+def _judge(model: Any, scorer: Scorer, X: Any, y: Any, final: bool) -> Record:
+    if math.isnan(score := float(scorer(model, X, y))):
+        raise ValueError("the score is not defined on this fold")
+    last = model[-1] if isinstance(model, Pipeline) else model
+    solutions, coef = getattr(last, "solutions_", []), getattr(last, "coef_", None)
+    return {
+        "score": score,
+        "accuracy": float(np.mean(model.predict(X) == y)) if final else None,
+        "weights": None if coef is None else math.prod(coef.shape),
+        "gap": max((float(one.gap) for one in solutions), default=None),
+        "status": "limit" if any(one.status == "limit" for one in solutions) else "ok",
+    }
