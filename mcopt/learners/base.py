@@ -3,13 +3,15 @@
 Estimators are dataclasses, so that each option is declared once and inherited.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -19,6 +21,8 @@ from ..solvers import LimitWarning
 
 # `Features` and the predictors look for NaN themselves, in any sparse format.
 UNCONVERTED: dict[str, Any] = {"accept_sparse": True, "ensure_all_finite": False}
+
+Method = TypeVar("Method")
 
 
 class ShortfallWarning(LimitWarning, ConvergenceWarning):
@@ -40,6 +44,11 @@ class Examples:
         labels, weights = np.zeros(len(self.y), np.int64), np.zeros(len(self.y))
         labels[kept.rows], weights[kept.rows] = kept.labels, kept.weights
         return kept.classes, Examples(self.features, labels, weights)
+
+
+def only_if(condition: Callable[[Any], bool]) -> Callable[[Method], Method]:
+    """Hide a method from an estimator that fails the condition, and keep the method's type."""
+    return available_if(condition)  # type: ignore[no-any-return]
 
 
 def seed_of(random_state: Any) -> int:

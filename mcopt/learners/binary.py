@@ -89,7 +89,7 @@ class ForeignColumns(Decoder):
 
     @property
     def _width(self) -> int:
-        return max(self.code.shape) // 32  # each estimator's call has a cost, so blocks are long
+        return super()._width // 32  # each estimator's call has a cost, so blocks are long
 
     def _scores(self, block: Matrix) -> Array:
         return np.column_stack([binary_scores(one, block) for one in self.estimators])

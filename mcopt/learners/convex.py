@@ -6,11 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
-from sklearn.utils.metaestimators import available_if
-
 from ..problems import Problem
 from ..solvers import Solution, path, solve
-from .base import Examples, Model, seed_of
+from .base import Examples, Model, only_if, seed_of
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -44,7 +42,7 @@ class ConvexModel(Model):
         """Whether our solvers do the work, with these options."""
         return True
 
-    @available_if(lambda self: self._is_convex())
+    @only_if(lambda self: self._is_convex())
     def problems(
         self, X: Any, y: Any, sample_weight: Any = None, **data: Any
     ) -> dict[str, Problem]:
@@ -52,7 +50,7 @@ class ConvexModel(Model):
         model = copy.copy(self)
         return model._problems(model._examples(X, y, sample_weight, **data))
 
-    @available_if(lambda self: self._is_convex())
+    @only_if(lambda self: self._is_convex())
     def fit_path(
         self, X: Any, y: Any, Cs: Iterable[float], sample_weight: Any = None, **data: Any
     ) -> list[Self]:

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from sklearn.utils import Tags
-from sklearn.utils.metaestimators import available_if
 
 from ..models import LinearPredictor
 from ..models.base import Array
 from ..problems import Problem, binary_svm, losses, multiclass_svm
 from ..solvers import Solution
-from .base import Classifier, Examples
+from .base import Classifier, Examples, only_if
 from .convex import ConvexModel
 
 
@@ -95,13 +94,13 @@ class LinearClassifier(ConvexClassifier):
         loss = losses.NAMED.get(self.loss) if isinstance(self.loss, str) else self.loss
         return isinstance(loss, losses.Logistic)
 
-    @available_if(_is_logistic)
+    @only_if(_is_logistic)
     def predict_proba(self, X: Any) -> Array:
         """Return the n x K class probabilities."""
         X = self._checked(X)
         return self.predictor_.predict_proba(X)  # type: ignore[no-any-return]
 
-    @available_if(_is_logistic)
+    @only_if(_is_logistic)
     def predict_log_proba(self, X: Any) -> Array:
         """Return the logarithms of the class probabilities."""
         X = self._checked(X)

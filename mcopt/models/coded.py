@@ -40,7 +40,7 @@ class Decoder(Classifier):
 
     @property
     def _width(self) -> int:
-        return max(self.code.shape)
+        return int(max(self.code.shape))
 
     def _decide(self, block: Matrix) -> Array:
         return self.codebook.class_scores(self._scores(block), self.decoding)

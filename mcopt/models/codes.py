@@ -16,7 +16,7 @@ DRAWS = 10_000
 
 def one_vs_all(n_classes: int) -> Array:
     """Return the code whose column k sets class k against all the others."""
-    return 2 * np.eye(n_classes, dtype=int) - 1
+    return np.where(np.eye(n_classes), 1, -1)
 
 
 def all_pairs(n_classes: int) -> Array:
@@ -46,7 +46,7 @@ def complete(n_classes: int) -> Array:
 
 def ordinal(n_classes: int) -> Array:
     """Return the code whose column s sets the classes after s against those up to s."""
-    return 2 * np.tri(n_classes, n_classes - 1, -1, dtype=int) - 1
+    return np.where(np.tri(n_classes, n_classes - 1, -1), 1, -1)
 
 
 def dense(n_classes: int, seed: int = 0) -> Array:
@@ -214,4 +214,4 @@ def _best_draw(n_classes: int, columns: int, entries: tuple[int, ...], seed: int
         if rhos.max() > best_rho and code.any(axis=1).all() and not _equal_rows(code):
             best, best_rho = code, rhos.max()
         tried += batch
-    return best
+    return np.ascontiguousarray(best)
