@@ -91,7 +91,7 @@ def composed(text: str) -> str:
 def folded(text: str) -> str:
     """Return text without the differences of case, width and spacing that people overlook."""
     plain = unicodedata.normalize("NFKC", text).casefold()
-    return re.sub(r"[\s_]+", " ", plain).strip().rstrip(".")
+    return re.sub(r"[\s_]+", "", plain).rstrip(".") or plain
 
 
 def quoted(text: str) -> str:
@@ -125,6 +125,11 @@ class Cells:
         """Locate a cell for a message."""
         return f"line {self.lines[row]}, {self}"
 
+    def first(self, text: str) -> str:
+        """Locate the first cell that holds one of the column's categories."""
+        categories, codes = self.categories
+        return self.where((codes == categories.index(text)).argmax())
+
     def at(self, row: int | np.intp) -> str:
         """Return one cell."""
         return str(self.raw[int(row)].as_py()).strip()
@@ -149,9 +154,8 @@ class Cells:
     @cached_property
     def is_text(self) -> bool:
         """Whether words outnumber numbers. Otherwise each word is a mistyped number."""
-        return self.categorical or (
-            self.words.any().item()
-            and np.count_nonzero(self.words) > np.count_nonzero(~self.not_numbers)
+        return self.categorical or bool(
+            self.words.any() and np.count_nonzero(self.words) > np.count_nonzero(~self.not_numbers)
         )
 
     @cached_property

@@ -1,7 +1,9 @@
 """Split the text of a table into columns, keeping each row's line number."""
 
 import csv
+import dataclasses
 import io
+import logging
 from array import array
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -12,10 +14,12 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from . import arrow
-from .cells import Cells, parse_numbers, with_decimal_point
+from .cells import Cells, folded, parse_numbers, quoted, with_decimal_point
 from .dataset import Schema
 from .layout import Layout, find_layout, rows_of
 from .options import Options
+
+log = logging.getLogger("mcopt")
 
 
 def split_columns(content: bytes, options: Options, schema: Schema | None) -> list[Cells]:
@@ -31,10 +35,24 @@ def split_columns(content: bytes, options: Options, schema: Schema | None) -> li
         return Cells(raw, numbers, layout.names[position], position, lines)
 
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        columns = list(pool.map(parse, range(table.num_columns)))
+        # Threads pay only if a column takes longer to parse than to hand over.
+        columns = list((pool.map if len(table) > 2000 else map)(parse, range(table.num_columns)))
     while columns[-1].is_blank:
         columns.pop()
+    if _ends_in_totals(columns):
+        log.info("leaving out line %d, which holds totals", lines[-1])
+        shorter = {"table_numbers": numbers[:, :-1], "lines": lines[:-1]}
+        return [dataclasses.replace(cells, raw=cells.raw[:-1], **shorter) for cells in columns]
     return columns
+
+
+def _ends_in_totals(columns: list[Cells]) -> bool:
+    """Whether the last row is called a total, and holds the sum of some column."""
+    if folded(columns[0].at(-1)) not in ("total", "totals", "grandtotal", "sum"):
+        return False
+    numbers = columns[0].table_numbers
+    sums = np.isclose(np.nansum(numbers[:, :-1], axis=1), numbers[:, -1], rtol=1e-3, atol=0)
+    return numbers.shape[1] > 2 and bool((sums & (numbers[:, -1] != 0)).any())
 
 
 def _split_regular(content: bytes, layout: Layout) -> tuple[Any, Any] | None:
@@ -78,8 +96,8 @@ def _split_irregular(content: bytes, layout: Layout) -> tuple[Any, Any]:
             if len(cells) < layout.reach or row.reach > width:
                 raise ValueError(
                     f"line {line} has {len(cells)} value{'s' * (len(cells) > 1)} where the table "
-                    f"has {width} columns; fix the line, or name the --separator if it is not "
-                    f"{layout.separator!r}"
+                    f"has {width} columns: {quoted(layout.separator.join(cells))}; fix the line, "
+                    f"or name the --separator if it is not {layout.separator!r}"
                 )
             cells = cells[:width] + [""] * (width - len(cells))
         if "\n" in "".join(cells) and any(_holds_a_row(cell, layout) for cell in cells):

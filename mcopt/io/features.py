@@ -1,15 +1,15 @@
 """Encode a table's columns as features: numbers as they are, and text one-hot."""
 
 import logging
+import re
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from .cells import MISSING_TEXT, Cells, composed, quoted, some
+from .cells import MISSING_TEXT, Cells, composed, folded, quoted, some
 from .dataset import Column
-from .labels import report_lookalikes
 
 log = logging.getLogger("mcopt")
 
@@ -29,12 +29,16 @@ def gaps(cells: Cells, categories: tuple[str, ...] | None) -> Mask:
         return cells.among(marks)
     if cells.words.any():
         row, count = cells.words.argmax(), cells.words.sum()
-        if cells.at(row).replace(",", "").replace(".", "").lstrip("+-").isdecimal():
+        if re.fullmatch(r"[+-]?[0-9]+([.,'\s][0-9]+)+", cells.at(row)):
             fix = "name the decimal mark with --decimal"
-        elif row == 0:
-            fix = "name the header's line with --header"
+        elif row == 0 and count == 1 and not re.search(r"\d", cells.at(row)):
+            fix = (
+                "remove the line if it holds units"
+                if cells.name
+                else f"use --header {cells.lines[0]}"
+            )
         else:
-            fix = f"train with --categorical {cells.position + 1} if the column holds categories"
+            fix = f"train with --categorical {cells.position + 1} if these are categories"
         others = f" (one of {count:,} in the column)" if count > 1 else ""
         raise ValueError(
             f"{cells.where(row)}: {quoted(cells.at(row))} is not a finite number{others}; "
@@ -47,12 +51,10 @@ def describe(cells: Cells, known: Mask) -> Column:
     """Learn how to encode a training column from its `known` rows."""
     if not cells.is_text:
         numbers = cells.numbers if known.all() else cells.numbers[known]
-        with np.errstate(all="ignore"):
-            return Column(cells.position, fill=float(np.nan_to_num(numbers.mean())))
+        return Column(cells.position, fill=float((numbers / len(numbers)).sum()))
     texts, codes = cells.categories
     counts = np.bincount(codes[known], minlength=len(texts))
     count_of = {composed(text): count for text, count in zip(texts, counts, strict=True) if count}
-    report_lookalikes(count_of, cells)
     categories = tuple(sorted(count_of))
     return Column(cells.position, categories, fill=max(categories, key=count_of.__getitem__))
 
@@ -100,7 +102,11 @@ def _category_numbers(cells: Cells, column: Column, gap: Mask, keep: Mask) -> ND
     """Return each row's place among the column's categories, or -1 if it is not one of them."""
     number_of = {text: number for number, text in enumerate(column.categories or ())}
     texts, codes = cells.categories
-    numbers = np.array([number_of.get(composed(text), -1) for text in texts])[codes]
+    # One program writes TRUE where another writes True.
+    alike = {folded(text): number for text, number in number_of.items()}
+    alike = alike if len(alike) == len(number_of) else {}
+    found = [number_of.get(composed(text), alike.get(folded(text), -1)) for text in texts]
+    numbers = np.array(found)[codes]
     numbers[gap] = number_of[str(column.fill)]
     if (unseen := keep & (numbers < 0)).any():
         log.warning(

@@ -1,6 +1,5 @@
 """Turn labels as typed into classes, and tell them from measurements."""
 
-import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterable
@@ -9,11 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .cells import NUMBER, composed, folded, quoted, some
+from .cells import NUMBER, composed, folded
 
-log = logging.getLogger("mcopt")
-
-LABEL_NAMES = frozenset({"label", "labels", "class", "classes", "target", "class label"})
+LABEL_NAMES = frozenset({"label", "labels", "class", "classes", "target", "classlabel"})
 
 _WHOLE = re.compile(r"([+-]?(?:0|[1-9][0-9]{0,17}))(?:\.0*)?")
 _LONGEST_FIXED_WIDTH = 64
@@ -48,15 +45,15 @@ def is_measurement(values: NDArray[Any]) -> bool:
     if (levels != np.round(levels)).any():
         return len(levels) > 10 or (mostly_distinct and len(levels) > 3)
     # Classes are numbered one after another, or at least each number recurs.
-    scattered = levels[-1] - levels[0] > 2 * len(levels) and (counts == 1).mean() > 0.1
-    return len(levels) > 20 and bool(mostly_distinct or scattered)
+    return len(levels) > 20 and bool(
+        mostly_distinct or (np.ptp(levels) > 2 * len(levels) and (counts == 1).mean() > 0.1)
+    )
 
 
-def report_lookalikes(texts: Iterable[str], where: object) -> None:
-    """Warn of categories that differ only in case, spacing or the spelling of a number."""
+def lookalikes(texts: Iterable[str]) -> list[list[str]]:
+    """Return the groups of texts that differ only in case, spacing or the spelling of a number."""
     groups = defaultdict(list)
     for text in texts:
         if len(text) > 1 or text.isdigit():  # `a` and `A` are commonly two classes.
-            groups[identity(folded(text)) if text[0] != "0" else folded(text)].append(quoted(text))
-    if alike := [" and ".join(group) for group in groups.values() if len(group) > 1]:
-        log.warning("%s: %s differ only in spelling, and are kept apart", where, some(alike, 3))
+            groups[text if re.match(r"0\d", text) else identity(folded(text))].append(text)
+    return [group for group in groups.values() if len(group) > 1]

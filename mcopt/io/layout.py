@@ -58,12 +58,19 @@ class Layout:
 
 def rows_of(content: bytes, separator: str) -> Iterator[Row]:
     """Yield the rows that are not empty. A space as separator stands for any run of blanks."""
-    lines: Iterator[str] = map(bytes.decode, io.BytesIO(content))
-    if separator == " ":
-        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
-    reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=True), 1
+    line, exhausted = 1, False
+
+    def lines() -> Iterator[str]:
+        nonlocal exhausted
+        for text in map(bytes.decode, io.BytesIO(content)):
+            yield text.replace("\t", " ").strip() + "\n" if separator == " " else text
+        exhausted = True
+
+    reader = csv.reader(lines(), delimiter=separator, skipinitialspace=True)
     try:
         for cells in reader:
+            if exhausted:  # Only a quoted cell makes the reader look past its row's end.
+                raise ValueError(f"line {line}: a quotation mark is opened and not closed")
             if any(cells := list(map(str.strip, cells))):
                 yield Row(line, cells)
             line = reader.line_num + 1
@@ -106,6 +113,9 @@ def _find_separator(content: bytes, header: int | None) -> str:
     lines = list(islice(filter(None, (line.decode()[:2000].strip(" \n") for line in below)), 50))
     lines = [line for line in lines if not line.startswith("#")] or lines
     marks = [mark for mark in ",;\t| " if 2 * sum(mark in line for line in lines) >= len(lines)]
+    tokens = re.split(r"[;\t| \n]", "\n".join(lines))
+    if len(marks) > 1 and all(re.fullmatch(r"[+-]?\d*,\d+", t) for t in tokens if "," in t):
+        marks = [mark for mark in marks if mark != ","]  # They are decimal commas.
     if len(marks) < 2:
         return marks[0] if marks else ","
     from clevercsv import Detector
@@ -156,6 +166,11 @@ def _variety(row: Row) -> int:
     return len(set(row.cells) - {""})
 
 
+def _ends(cells: list[str]) -> list[str]:
+    """Return enough of a long row to judge it by."""
+    return cells if len(cells) <= 500 else cells[:250] + cells[-250:]
+
+
 def _is_word(cell: str) -> bool:
     return cell not in MISSING_NUMBER and not _NUMBER.fullmatch(cell)
 
@@ -173,7 +188,7 @@ def _is_header(row: Row, body: Sequence[Row], width: int, schema: Schema | None)
     if len(row.cells) != width:
         return not digits
     words = numbers = repeats = 0
-    for cell, column in zip(row.cells, zip(*below, strict=True), strict=True):
+    for cell, *column in zip(*map(_ends, [row.cells, *below]), strict=True):
         if sum(map(bool, map(_NUMBER.fullmatch, column))) > sum(map(_is_word, column)):
             words += _is_word(cell)
             numbers += bool(_NUMBER.fullmatch(cell))
@@ -207,7 +222,7 @@ def _find_decimal(rows: list[Row]) -> str:
     marked = [
         (row.line, cell)
         for row in rows
-        for cell in row.cells
+        for cell in _ends(row.cells)
         if ("," in cell or "." in cell) and _NUMBER.fullmatch(cell)
     ]
     commas = [(line, cell) for line, cell in marked if cell.rfind(",") > cell.rfind(".")]

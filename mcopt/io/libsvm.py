@@ -185,7 +185,7 @@ def _labels(rows: _Rows, options: Options) -> tuple[Any, dict[int, str]]:
 
 def _indicators(rows: _Rows) -> NDArray[Any]:
     """Return a 0/1 matrix whose column k is label k, from label 0 to the largest."""
-    sets = [label.split(",") if label else [] for label in rows.labels]
+    sets: list[list[str]] = [label.split(",") if label else [] for label in rows.labels]
     for line, labels in zip(rows.lines, sets, strict=True):
         if not all(label.isdecimal() and int(label) < MAX_CLASSES for label in labels):
             raise ValueError(f"line {line}: the labels must be whole numbers below {MAX_CLASSES:,}")

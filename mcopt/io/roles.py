@@ -7,22 +7,24 @@ from collections import defaultdict
 import numpy as np
 
 from .cells import MISSING_TEXT, Cells, composed, folded, quoted, some
-from .dataset import Schema
-from .labels import LABEL_NAMES, is_measurement
+from .labels import LABEL_NAMES, is_measurement, lookalikes
 from .options import Key, Options, listed
 
 log = logging.getLogger("mcopt")
 
+# In fewer rows than this, cells may all differ by chance.
+ENOUGH_ROWS = 10
+
 # These often name the label, but may name a feature.
 _LIKELY_LABELS = ("y", "species", "outcome", "diagnosis", "category")
-_ROW_NAMES = re.compile(r"|unnamed: \d+(\.\d+)?|row\.?names?")
-_ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|index|idx)|id[\W_].*|#)|.*[a-z]I[Dd]")
-_QUANTITY = re.compile(r"[(+\-\u2212]?[$€£¥]?\s*\d[\d.,'\s]*(\s?[^\d\s]{1,6})?")
+_ROW_NAMES = re.compile(r"|unnamed:\d+(\.\d+)?|row\.?names?")
+_ID_NAME = re.compile(r"(?i:(.*[\W_])?id|id[\W_].*|index|idx|#)|.*[a-z]I[Dd]")
+_QUANTITY = re.compile(r"[(+\-\u2212<>~]?[$€£¥]?\s*\d[\d.,'\s]*(\s?[^\d\s]{1,6})?")
 
 
 def find(columns: list[Cells], key: Key) -> Cells:
     """Return the column with this name, or else this number."""
-    if isinstance(key, str) and (named := _Names(columns).get(key)):
+    if isinstance(key, str) and (named := Names(columns).get(key)):
         return named
     if str(key).isdecimal() and 1 <= int(key) <= len(columns):
         return columns[int(key) - 1]
@@ -46,7 +48,7 @@ def assign(columns: list[Cells], options: Options) -> tuple[list[Cells], list[Ce
     for column in columns:
         if column in labels or column in dropped or column.is_blank:
             continue
-        if has_header and _is_row_names(column):
+        if has_header and is_row_names(column):
             log.info("leaving out %s, which holds row names", column)
         elif _is_identifier(column) and folded(column.name) not in LABEL_NAMES:
             log.warning("leaving out %s, an identifier: it differs from row to row", column)
@@ -88,67 +90,7 @@ def evident_label(columns: list[Cells]) -> Cells:
     return label
 
 
-def match(
-    columns: list[Cells], options: Options, schema: Schema
-) -> tuple[list[Cells], list[Cells]]:
-    """Return the columns that hold the schema's features, in its order, and any label columns."""
-    if options.categorical is not None:
-        raise ValueError("--categorical does not apply: the model says which columns are text")
-    labels = [find(columns, key) for key in listed(options.label)]
-    dropped = {find(columns, key) for key in listed(options.drop)}
-    has_header = any(column.name for column in columns)
-    columns = [column for column in columns if column not in dropped]
-    if has_header and any(schema.names[column.position] for column in schema.columns):
-        features, label = _match_names(columns, schema)
-    else:
-        features, label = _match_positions(columns, labels, schema, has_header)
-    if both := set(labels).intersection(features):
-        raise ValueError(f"{both.pop()} is a feature of the model, and cannot be the label")
-    return features, labels or label
-
-
-def _match_names(columns: list[Cells], schema: Schema) -> tuple[list[Cells], list[Cells]]:
-    names = _Names(columns)
-
-    def column_at(position: int) -> Cells | None:
-        if schema.names[position]:
-            return names.get(schema.names[position])
-        unnamed = position < len(columns) and not columns[position].name
-        return columns[position] if unnamed else None
-
-    found = {column.position: column_at(column.position) for column in schema.columns}
-    if absent := [quoted(schema.names[at]) for at, column in found.items() if column is None]:
-        raise ValueError(f"the model needs columns that are not in the header: {some(absent)}")
-    features = [column for column in found.values() if column]
-    if schema.label is not None:
-        return features, [label] if (label := column_at(schema.label)) else []
-    used = set(features)
-    return features, [c for c in columns if c not in used and folded(c.name) in LABEL_NAMES][:1]
-
-
-def _match_positions(
-    columns: list[Cells], labels: list[Cells], schema: Schema, has_header: bool
-) -> tuple[list[Cells], list[Cells]]:
-    """Accept the training file's columns with or without the label, or the features alone."""
-    width, used = len(schema.names), len(schema.columns)
-    if has_header and len(columns) > used and _is_row_names(columns[0]):
-        columns = columns[1:]
-    if not labels and len(columns) == width and schema.label is not None:
-        labels = [columns[schema.label]]
-    elif not labels and len(columns) == used + 1 and (schema.label is None or width > used + 2):
-        labels = [evident_label(columns)]
-    others = [column for column in columns if column not in labels]
-    if len(others) == used:
-        return others, labels
-    if schema.label is not None and len(others) == width - 1:
-        return [others[c.position - (c.position > schema.label)] for c in schema.columns], labels
-    raise ValueError(
-        f"there are {len(columns)} columns, but the model takes {used} and perhaps a label; "
-        "without names in both files, columns match by position (see --drop and --label)"
-    )
-
-
-class _Names:
+class Names:
     """Look columns up by name: exactly if possible, or else whatever the case and spacing."""
 
     def __init__(self, columns: list[Cells]) -> None:
@@ -157,6 +99,7 @@ class _Names:
             self.alike[folded(column.name)].append(column)
 
     def get(self, name: str) -> Cells | None:
+        """Return the one column of this name, if any."""
         alike = self.alike[folded(name)] if name else []
         found = [column for column in alike if composed(column.name) == composed(name)] or alike
         if len(found) > 1:
@@ -166,18 +109,21 @@ class _Names:
 
 def check_names(columns: list[Cells]) -> None:
     """Refuse two columns of one name, which prediction could not tell apart."""
-    names = _Names(columns)
+    names = Names(columns)
     for column in columns:
         names.get(column.name)
 
 
-def _is_row_names(column: Cells) -> bool:
+def is_row_names(column: Cells) -> bool:
     """Whether this is the index that R or pandas writes under an empty name."""
-    if not _ROW_NAMES.fullmatch(folded(column.name)) or (column.position and not column.name):
+    if column.categorical or not _ROW_NAMES.fullmatch(folded(column.name)):
         return False
-    if column.is_text:
-        return not column.categorical and len(column.categories[0]) == len(column.lines)
-    return bool((column.numbers % 1 == 0).all())
+    if not column.is_text and not (column.numbers % 1 == 0).all():
+        return False
+    if column.position == 0 and not column.is_text:
+        return True  # The index of frames joined end to end repeats its numbers.
+    enough = bool(column.name) or column.position == 0 or len(column.lines) >= ENOUGH_ROWS
+    return enough and len(column.categories[0]) == len(column.lines)
 
 
 def _is_identifier(column: Cells) -> bool:
@@ -189,7 +135,7 @@ def _is_identifier(column: Cells) -> bool:
     if not column.is_text and not (column.numbers % 1 == 0).all():
         return False
     named = named or folded(column.name) == "name"
-    return len(column.categories[0]) > 0.9 * rows and (named or rows >= 10)
+    return len(column.categories[0]) > 0.9 * rows and (named or rows >= ENOUGH_ROWS)
 
 
 def _quantities(column: Cells) -> list[str]:
@@ -203,9 +149,18 @@ def _quantities(column: Cells) -> list[str]:
 def _check_feature(column: Cells) -> None:
     if column.is_text and not column.categorical and (found := _quantities(column)):
         raise ValueError(
-            f"{column.where(column.among(found).argmax())}: {quoted(found[0])} is not a plain "
+            f"{column.first(found[0])}: {quoted(found[0])} is not a plain "
             "number; remove units and currency signs, give --decimal if digits are grouped, "
             f"or make the column text with --categorical {column.position + 1}"
         )
+    if column.is_text and not column.categorical:
+        for first, second, *_ in lookalikes(
+            t for t in column.categories[0] if t not in MISSING_TEXT
+        ):
+            raise ValueError(
+                f"{column.first(second)}: {quoted(second)} differs from "
+                f"{quoted(first)} only in spelling; correct one, or keep them apart with "
+                f"--categorical {column.position + 1}"
+            )
     if column.position == 0 and np.count_nonzero(np.diff(column.numbers[:50]) == 1) == 49:
         log.warning("%s counts the rows; if it is an identifier, use --drop 1", column)

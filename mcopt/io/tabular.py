@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from . import arrow, roles
-from .cells import Cells, distinct, quoted, some
+from .cells import Cells, distinct, folded, quoted, some
 from .dataset import Column, Dataset, Schema, check_size
 from .delimited import split_columns
 from .features import Mask, describe, encode, gaps
-from .labels import as_classes, is_measurement, report_lookalikes
+from .labels import LABEL_NAMES, as_classes, is_measurement, lookalikes
+from .matching import match
 from .options import Key, Options
 
 log = logging.getLogger("mcopt")
@@ -31,7 +32,7 @@ def read_table(content: bytes, options: Options, schema: Schema | None) -> Datas
         if len(numbers) < schema.features:
             raise ValueError(f"{len(columns)} columns are too few for {schema.features} features")
         schema = dataclasses.replace(schema, columns=numbers, names=("",) * len(numbers))
-    features, labels = roles.match(columns, options, schema)
+    features, labels = match(columns, options, schema)
     pairs = list(zip(features, schema.columns, strict=True))
     absent = [gaps(cells, column.categories) for cells, column in pairs]
     policy = options.missing or ("fill" if schema.fills_missing else "error")
@@ -101,24 +102,33 @@ def _check_label(label: Cells, columns: list[Cells], options: Options) -> None:
             continuous = len(texts) > max(20, 0.9 * len(codes))
             looks = "like an identifier"
         else:
-            continuous = len(texts) > 2 and is_measurement(label.numbers[~np.isnan(label.numbers)])
+            continuous = is_measurement(label.numbers[~label.not_numbers])
             looks = "continuous, like a measurement"
         if continuous:
             raise ValueError(
                 f"the label, {label}, looks {looks}: {len(texts):,} values in {len(codes):,} rows. "
                 f"Choose another with --label, or insist with --categorical {label.position + 1}"
             )
-    for code, text in enumerate(texts):
+    guessed = options.label is None and folded(label.name) not in LABEL_NAMES
+    if guessed and len(texts) == 1 and texts[0] and len(codes) > 1:
+        raise ValueError(
+            f"the label, {label}, has only one class, {quoted(texts[0])}; if another column is "
+            "the label, name it with --label"
+        )
+    for text in texts:
         if "\n" in text:
-            where = label.where((codes == code).argmax())
-            raise ValueError(f"{where}: the label {quoted(text)} holds a line break")
+            raise ValueError(f"{label.first(text)}: the label {quoted(text)} holds a line break")
     headless = options.header is None and not any(cells.name for cells in columns)
     if headless and label.words[0] and counts[0] == 1 and len(texts) > 2 and counts[1:].min() > 2:
         raise ValueError(
             f"line {label.lines[0]} may be a header, since no other row has its label "
             f"{quoted(texts[0])}; settle it with --header {label.lines[0]} or --header 0"
         )
-    report_lookalikes(texts, label)
+    if not label.is_text and (odd := label.not_numbers & ~label.among([""])).any():
+        where, text = label.where(odd.argmax()), quoted(label.at(odd.argmax()))
+        log.warning("%s: %s is a class of its own among labels that are numbers", where, text)
+    if alike := [" and ".join(map(quoted, group)) for group in lookalikes(texts)]:
+        log.warning("the labels %s differ only in spelling, and are separate classes", some(alike))
 
 
 def _settle_missing(columns: list[Cells], absent: list[Mask], policy: str) -> Mask:

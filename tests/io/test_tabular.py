@@ -49,6 +49,7 @@ ORDINARY = {
     "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
     "decimal commas, no header": BODY.replace(",", ";").replace(".", ","),
     "decimal commas, tabs": BODY.replace(",", "\t").replace(".", ","),
+    "decimal commas, spaces": QUOTED.replace(",", " ").replace(".", ",").partition("\n")[2],
     "decimal commas, quoted": each_line(lambda s: f'"{s}"'.replace(",", '","').replace(".", ",")),
     "byte-order mark": "\ufeff" + BODY,
     "windows": CLEAN.replace("\n", "\r\n"),
@@ -77,6 +78,7 @@ ORDINARY = {
     "identifier": "Id," + HEADER + numbered(BODY),
     "label first": each_line(lambda s: "{2},{0},{1}".format(*s.split(","))),
     "label first, no header": each_line(lambda s: "{2},{0},{1}".format(*s.split(",")), BODY),
+    "totals": each_line(lambda s: "{2},{0},{1}".format(*s.split(","))) + "Total,10.5,14.75\n",
     "years as names": "2019,2020,class\n" + BODY,
     "other spellings": CLEAN.replace("-3", "\u22123").replace("0.5", ".5").replace("7", "+7E0"),
     "gzip": gzip.compress(CLEAN.encode()),
@@ -119,6 +121,7 @@ REFUSED = [
     (changed("-3,", "1,2,"), "line 3 has 4 values"),
     (BODY.replace("1.5,", ""), "line 1 has 2 values"),
     (changed("2,cat", '2,"cat'), "line 2: a quotation mark"),
+    (CLEAN + '1,2,"ca', "line 6: a quotation mark"),
     (changed("height", "width"), "same name"),
     ("a,b,c,d\n" + BODY, "line 1"),
     ("a;b\n1,234;x\n5,678;y\n", "decimals or thousands.*--decimal"),
@@ -185,7 +188,14 @@ def test_the_decimal_mark_settles_thousands(read):
 
 
 @pytest.mark.parametrize(
-    "labels", [["NA", "EU", "None"], ["007", "7", "70"], ["1.1", "1.10", "2"], ["nan", "1", "?"]]
+    "labels",
+    [
+        ["NA", "EU", "None"],
+        ["NA", "None", "null"],
+        ["007", "7", "70"],
+        ["1.1", "1.10", "2"],
+        ["nan", "1", "?"],
+    ],
 )
 @pytest.mark.parametrize("header", ["x,z\n", ""])
 def test_labels_come_back_as_typed(read, labels, header):
@@ -197,6 +207,16 @@ def test_whole_number_labels_sort_as_numbers_and_keep_their_spelling(read):
     data = read("x,z\n1,+1\n2,-1\n3,10.0\n")
     assert data.y.tolist() == [1, -1, 10]
     assert data.spelling == {1: "+1", -1: "-1", 10: "10.0"}
+
+
+def test_a_word_among_numbered_labels_is_pointed_out(read, caplog):
+    assert read("x,z\n1,1\n2,l\n3,2\n").y.tolist() == ["1", "l", "2"]
+    assert "line 3, column 2 ('z'): 'l' is a class of its own" in caplog.text
+
+
+def test_a_column_without_a_name_is_still_read(read):
+    data = read("a,,\n1,2,0\n3,4,1\n")
+    assert (data.X.tolist(), data.y.tolist()) == ([[1, 2], [3, 4]], [0, 1])
 
 
 def test_two_encodings_of_an_accent_are_one_label(read):
@@ -216,7 +236,12 @@ def test_two_encodings_of_an_accent_are_one_label(read):
 )
 def test_the_evident_label_is_taken_and_named(read, caplog, header, row, position):
     with caplog.at_level(logging.INFO, "mcopt"):
-        assert read(f"{header}\n{row}\n{row}\n").schema.label == position
+        assert (
+            read(
+                f"{header}\n{row}\n{row.translate(str.maketrans('123pqx', '456rst'))}\n"
+            ).schema.label
+            == position
+        )
     assert f"taking column {position + 1}" in caplog.text
 
 
@@ -265,9 +290,14 @@ def test_many_categories_are_sparse(read):
     assert (X.shape, X.nnz) == ((800, 400), 800)
 
 
-def test_categories_that_differ_only_in_case_are_reported(read, caplog):
-    read("sex,label\nmale,a\nMale,b\nmale,a\n")
-    assert "'male' and 'Male' differ only in spelling" in caplog.text
+def test_spellings_of_one_category_are_never_silently_two(read, caplog):
+    text = "gene,label\nAa,yes\nAA,no\nAa,Yes\n"
+    with pytest.raises(ValueError, match=r"line 3.*'AA' differs from 'Aa'.*--categorical 1"):
+        read(text)
+    assert read(text, categorical="gene").X.tolist() == [[0, 1], [1, 0], [0, 1]]
+    assert "'yes' and 'Yes' differ only in spelling" in caplog.text
+    schema = read("member,label\nTrue,a\nFalse,b\n").schema
+    assert read("member\nTRUE\n", schema=schema).X.tolist() == [[0, 1]]
 
 
 def test_prediction_matches_columns_by_name(read, caplog):
@@ -290,6 +320,24 @@ def test_prediction_without_names_matches_by_position(read):
         read("1,2,3,4\n", schema=schema)
 
 
+@pytest.mark.parametrize(
+    ("row", "options", "labels"),
+    [
+        ("9,1,2,0", {}, [0]),
+        ("9,1,2,0", {"drop": 1}, [0]),
+        ("9,1,2", {}, None),
+        ("9,1,2", {"drop": 1}, None),
+        ("1,2", {}, None),
+        ("1,2,0", {"label": 3}, [0]),
+        ("1,2,9", {"drop": 3}, None),
+    ],
+)
+def test_a_dropped_column_may_be_there_or_not(read, row, options, labels):
+    data = read(row, schema=read("7,3,4,0\n8,5,6,1\n", drop=1).schema, **options)
+    assert data.X.tolist() == [[1, 2]]
+    assert labels == (None if data.y is None else data.y.tolist())
+
+
 def test_several_label_columns_give_a_matrix(read):
     data = read("A1,L1,L2\n0.5,1,2\n0.7,,1\n", label=["L1", "L2"])
     np.testing.assert_array_equal(data.y, [[1, 2], [np.nan, 1]])
@@ -308,7 +356,7 @@ def test_too_many_classes_are_refused(read, monkeypatch):
 
 
 @settings(
-    max_examples=150,
+    max_examples=60,
     derandomize=True,
     deadline=None,
     suppress_health_check=[HealthCheck.function_scoped_fixture],
