@@ -1,5 +1,6 @@
 """The proof of accuracy. Solvers offer weights and multipliers; the problem judges them."""
 
+import copy
 import math
 from typing import Any
 
@@ -7,10 +8,13 @@ import numpy as np
 
 from ..kernels.rows import Floats
 from .contrasts import Contrasts
+from .intercept import intercept_shift
 from .penalties import Penalty
 from .problem import Problem
 
 ROUNDING = 1e-14  # objectives this close, relatively, cannot be told apart
+SETTLED = 1e-6  # the gap below which multipliers show which intercepts are optimal
+HARMLESS = 1e-9  # how much the gap may grow when the intercept moves among those
 
 
 def relative_gap(primal: float, dual: float) -> float:
@@ -62,8 +66,12 @@ class Certificate:
     @property
     def dual(self) -> float:
         """The lower bound, less any rounding that lifts it above the primal."""
-        rounded_up = 0 < self.bound - self.primal <= 1e3 * ROUNDING * abs(self.primal)
-        return self.primal if rounded_up else self.bound
+        if self.bound <= self.primal:
+            return self.bound
+        problem, size = self.problem, abs(self.primal)
+        if size == 0 and not problem.hard:  # the terms that cancelled were as large as the costs
+            size = problem.C * float(problem.weights.sum())
+        return self.primal if self.bound - self.primal <= 1e3 * ROUNDING * size else self.bound
 
     @property
     def gap(self) -> float:
@@ -85,6 +93,22 @@ class Certificate:
         if primal <= self.primal + ROUNDING * abs(self.primal):
             self.keep(W, b, scores, primal)
 
+    def settle_intercept(self, multipliers: Any, tol: float) -> None:
+        """Apply the rule for a non-unique intercept, unless that would spoil the answer."""
+        problem = self.problem
+        if self.scores is None or not self.gap <= max(tol, SETTLED):
+            return
+        if (shift := intercept_shift(problem, self.scores, multipliers)) is None:
+            return
+        moved = Certificate(problem)
+        moved.bound = self.bound
+        moved.offer_point(self.coef, self.intercept + shift)
+        allowed = self.gap + HARMLESS
+        if self.gap <= tol:
+            allowed = min(allowed, tol)
+        if moved.scores is not None and moved.gap <= allowed:
+            self.keep(moved.coef, moved.intercept, moved.scores, moved.primal)
+
     def keep(self, W: Floats, b: Floats, scores: Floats, primal: float) -> None:
         """Make this the certified point. `scores` and `primal` must be the problem's own."""
         self.coef, self.intercept, self.scores, self.primal = W.copy("K"), b.copy(), scores, primal
@@ -92,6 +116,11 @@ class Certificate:
     def offer_multipliers(self, multipliers: Any) -> None:
         """Keep the bound that these multipliers prove, if it is the best yet."""
         self.offer_bound(*lower_bound(self.problem, multipliers))
+
+    def borrow_bound(self, other: "Certificate") -> None:
+        """Take the bound of another certificate of this problem, if it is better."""
+        if other.bound > self.bound or (other.bound == self.bound and self.multipliers is None):
+            self.bound, self.multipliers = other.bound, copy.copy(other.multipliers)
 
     def offer_bound(self, bound: float, multipliers: Any) -> None:
         """Keep a bound that this problem has already proved, if it is the best yet."""

@@ -20,6 +20,7 @@ from .problem import Problem
 
 EPSILON = float(np.finfo(np.float64).eps)
 BACKWARD_ERROR = 8 * EPSILON
+LONGEST = 2**14  # shortlist
 PAIRS_TRIED = 2  # a conflict between two classes is the cheapest to find, and the easiest to read
 
 
@@ -82,6 +83,7 @@ class _Search:
         """
         places = np.flatnonzero((self.form.target > ABSENT)[self.form.pattern])
         weights = np.zeros(len(places)) if hints is None else np.ravel(hints)[places]
+        weights = np.where((weights > 0) & (weights < math.inf), weights, 0.0)
         weights = weights / (weights.max() or 1.0) + 1e-30
         priority = np.random.default_rng(0).standard_exponential(len(places)) / weights
         _, plus, minus = self.ends(places)
@@ -91,8 +93,8 @@ class _Search:
         contest = flows.min(axis=1)
         for chosen in np.argsort(-contest)[:PAIRS_TRIED]:
             if contest[chosen] and not (within := pair == chosen).all():
-                yield places[within][np.argsort(priority[within])]
-        yield places[np.argsort(priority)]
+                yield _first(places[within], priority[within])
+        yield _first(places, priority)
 
     def constraints(self, places: Ints) -> Any:
         """Their z as sparse rows, with redundant classes left out and the data centred."""
@@ -143,6 +145,12 @@ class _Search:
         )
         witness = problem.by_given_row(witness[:, 0] if problem.binary else witness)
         return NotSeparableError(message, rows, witness, bound)
+
+
+def _first(places: Ints, priority: Floats) -> Ints:
+    """The places with the least priority numbers, in order."""
+    chosen = np.argpartition(priority, min(LONGEST, len(places) - 1))[:LONGEST]
+    return np.asarray(places[chosen[np.argsort(priority[chosen])]])
 
 
 def _without_loners(places: Ints, Z: Any) -> tuple[Ints, Any]:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,23 @@ from ..problems.certificate import Certificate
 from ..problems.penalties import Penalty
 
 Stop = Literal["tol", "max_iter", "max_time", "finished"]
+
+
+class Kept(NamedTuple):
+    """Values for the rows with positive weight, which in a decomposition are few of the user's."""
+
+    rows: Ints
+    n_given: int
+    multipliers: Floats | None
+    slacks: Floats
+
+    def spread(self, values: Floats) -> Floats:
+        """`values` by the user's own row numbers, with zeros for the other rows."""
+        if len(self.rows) == self.n_given:
+            return values
+        spread = np.zeros((self.n_given, *values.shape[1:]))
+        spread[self.rows] = values
+        return spread
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +39,7 @@ class Solution:
     radius: `coef` is at most this far from the optimal one (infinite without an L2 penalty).
     status: "optimal" if the gap met `tol`, "limit" if not, "unverified" if no bound exists.
     stopped: what ended the run; "finished" means that the solver itself did.
-    multipliers, slacks, support: by the user's own row numbers. Column k concerns class k.
+    support: the user's numbers of the rows that have a multiplier.
     history: a dict for each checkpoint, with iterations, seconds, passes, primal, dual and gap.
     """
 
@@ -35,13 +52,22 @@ class Solution:
     status: Literal["optimal", "limit", "unverified"]
     stopped: Stop
     tol: float
-    multipliers: Floats | None
-    slacks: Floats
     support: Ints
+    kept: Kept = field(repr=False)
     solver: str
     iterations: int = 0
     seconds: float = 0.0
     history: list[dict[str, Any]] = field(default_factory=list)
+
+    @property
+    def multipliers(self) -> Floats | None:
+        """The multipliers that prove `dual`, by the user's rows. Column k concerns class k."""
+        return None if self.kept.multipliers is None else self.kept.spread(self.kept.multipliers)
+
+    @property
+    def slacks(self) -> Floats:
+        """The optimal slacks at `coef`, by the user's rows."""
+        return self.kept.spread(self.kept.slacks)
 
     @classmethod
     def of(cls, certificate: Certificate, tol: float, **run: Any) -> "Solution":
@@ -53,7 +79,7 @@ class Solution:
         support = problem.rows
         if multipliers is not None:
             support = support[multipliers.any(axis=1)]
-            multipliers = problem.by_given_row(multipliers[:, 0] if problem.binary else multipliers)
+            multipliers = multipliers[:, 0] if problem.binary else multipliers
         convexity = problem.penalty.l2 if isinstance(problem.penalty, Penalty) else 0.0
         bounded = convexity and math.isfinite(primal) and math.isfinite(dual)
         unverified = not problem.certifiable and math.isfinite(primal)
@@ -70,8 +96,7 @@ class Solution:
             if unverified and run["stopped"] == "finished"
             else "limit",
             tol=tol,
-            multipliers=multipliers,
-            slacks=problem.by_given_row(problem.risk.slacks(scores)),
+            kept=Kept(problem.rows, problem.n_given, multipliers, problem.risk.slacks(scores)),
             support=support,
             **run,
         )
