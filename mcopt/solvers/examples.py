@@ -1,0 +1,74 @@
+"""Two baselines, written as any user's solver is. Each yields once per pass over the data.
+
+mcopt.solve(problem, adagrad)
+mcopt.solve(problem, functools.partial(adagrad, rate=0.1))
+"""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+
+from ..kernels.rows import Floats
+from ..problems import Problem
+from ..problems.contrasts import Contrasts
+from ..problems.penalties import Penalty, square
+
+
+def adagrad(
+    problem: Problem, rng: np.random.Generator, rate: float = 0.5, batch_size: int = 32
+) -> Iterator[tuple[Floats, Floats]]:
+    """Diagonal AdaGrad on mini-batches. It yields the mean iterate, weighted by the step number.
+
+    It takes any problem that has a subgradient. Its bound comes from a reference solve.
+    """
+    (K, d), n, t = problem.shape, problem.n_given, 0
+    point, mean, squares = np.zeros((3, K, d + 1))  # the intercept is the last column
+    while True:
+        for rows in np.array_split(rng.permutation(n), max(n // batch_size, 1)):
+            g = np.column_stack(problem.subgradient(point[:, :d], point[:, d], rows))
+            squares += g * g
+            point -= rate * g / np.sqrt(np.where(squares > 0, squares, 1.0))
+            t += 1
+            mean += 2 / (t + 1) * (point - mean)
+        yield mean[:, :d], mean[:, d]
+
+
+def frank_wolfe(problem: Problem, rng: np.random.Generator) -> Iterator[tuple[Floats, ...]]:
+    """Block-coordinate Frank-Wolfe on the dual, with exact line search. It proves its own bound.
+
+    The intercept is the weight of a constant feature. A free one adds an offset, which moves after
+    each pass as the multiplier of the constraint that the rows' pulls on each class sum to zero.
+    """
+    risk, (K, d), n = problem.risk, problem.shape, len(problem.rows)
+    hinge = isinstance(risk, Contrasts) and risk.form.power == 1 and not problem.hard
+    if not hinge or problem.penalty != Penalty() or problem.constraints:
+        raise ValueError(
+            "frank_wolfe needs an unsquared hinge loss, a finite C, the L2 penalty "
+            "and no side constraints; solver='auto' can take this problem"
+        )
+    assert isinstance(risk, Contrasts)
+    form = risk.form
+    X = sparse.hstack([sparse.csr_array(problem.X), np.full((n, 1), problem.intercept != "none")])
+    X, unit = X.tocsr(), np.vstack([np.eye(K), np.full(K, form.centred / K)])
+    W, mean, offset = np.zeros((K, d + 1)), np.zeros((K, d + 1)), np.zeros(K)
+    a, mean_offset = np.zeros(risk.shape), np.zeros(K)
+    for passes in itertools.count(1):
+        for i in rng.permutation(n):
+            row, g = slice(*X.indptr[i : i + 2]), form.pattern[i]
+            x, columns, M = X.data[row], X.indices[row], unit[form.plus[g]] - unit[form.minus[g]]
+            v = form.target[g] - M @ (W[:, columns] @ x + offset)
+            worst = np.argsort(-v)[: form.top]
+            direction = -a[i]
+            direction[worst] += form.cap[i] * (v[worst] > 0)  # towards the best corner
+            pull, gain = direction @ M, direction @ v
+            if gain > 0:
+                step = gain / max(square(pull) * square(x), gain)
+                a[i] += step * direction
+                W[:, columns] += step * np.outer(pull, x)
+        mean += 2 / (passes + 1) * (W - mean)
+        mean_offset += 2 / (passes + 1) * (offset - mean_offset)
+        yield mean[:, :d], mean[:, d] + mean_offset, a
+        if problem.intercept == "free":
+            offset += W[:, d]
