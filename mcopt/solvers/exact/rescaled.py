@@ -44,6 +44,15 @@ def entries(problem: Problem) -> int:
     return int(K * stored * (K if problem.loss.sum_to_zero else 2))
 
 
+def likely_seconds(problem: Problem) -> float:
+    """A rough forecast of Clarabel's time: passes over the constraints, and a dense factor."""
+    (K, d), n = problem.shape, len(problem.rows)
+    dense = K * min(n, d)
+    if getattr(problem.penalty, "over", None) == "spectrum":
+        dense += (K + d) ** 2 // 2
+    return 1e-5 * entries(problem) + 4e-10 * float(dense) ** 3
+
+
 class Rescaled:
     """`program` is the cvxpy problem, and `read` its answer once it is solved.
 
@@ -138,7 +147,8 @@ def _from_slopes(problem: Problem, scores: Floats, slopes: Floats) -> Any:
     """Multipliers from the slopes of the weighted loss."""
     if not isinstance(problem.loss, Logistic):
         costs = problem.C * problem.weights[:, None]
-        return problem.risk.multipliers_near(scores, slopes / costs)
+        risk: Any = problem.risk
+        return risk.multipliers_near(scores, slopes / costs)
     if problem.binary:
         return np.where(problem.labels[:, None] == 1, -slopes, slopes)
     return np.where(problem.labels[:, None] == np.arange(slopes.shape[1]), 0.0, slopes)

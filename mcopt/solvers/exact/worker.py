@@ -11,7 +11,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Generator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -42,7 +42,7 @@ class Job(NamedTuple):
         solution.attr = {"num_iters": solution.attr.get("num_iters")}  # the rest may not pickle
         return solution
 
-    def run_apart(self) -> Iterator[Any]:
+    def run_apart(self) -> Generator[Any, None, None]:
         """Yield None while a child process works, then its answer. Closing this ends the child."""
         with tempfile.TemporaryDirectory(prefix="mcopt-") as folder:
             job, answer, errors = (Path(folder, name) for name in ("job", "answer", "errors"))

@@ -1,0 +1,126 @@
+"""What it takes for a solver to agree with the reference.
+
+Both of a solution's bounds come from the problem, so their overlap proves little by itself. Each
+answer is therefore also held against cvxpy's statement and against the reference's weights.
+"""
+
+import math
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from ...problems import NotSeparableError, Problem
+from ...solvers import Solution
+
+Verdict = Literal["agrees", "disagrees", "inconclusive"]
+ROUNDING = 1e-9  # the share of an objective by which two computations of it may differ
+
+
+class Outcome(NamedTuple):
+    """How one solver ended on one problem: with a solution, or with an error."""
+
+    result: Solution | Exception
+    seconds: float
+    own_objectives: tuple[float, ...] = ()  # cvxpy's, for the exact solver
+
+    @property
+    def conclusive(self) -> bool:
+        """Whether it met its tolerance, or proved that there is no solution."""
+        optimal = isinstance(self.result, Solution) and self.result.status == "optimal"
+        return optimal or isinstance(self.result, NotSeparableError)
+
+
+class Judge:
+    """Judges outcomes on one problem against one of them, the `reference`."""
+
+    def __init__(self, problem: Problem, reference: Outcome) -> None:
+        self.problem, self.reference = problem, reference
+        self.statement = problem.to_cvxpy("hinge")
+
+    def distance(self, outcome: Outcome) -> float:
+        """How far the weights are from the reference's."""
+        mine, theirs = outcome.result, self.reference.result
+        if isinstance(mine, Solution) and isinstance(theirs, Solution):
+            return float(np.linalg.norm(mine.coef - theirs.coef))
+        return math.nan
+
+    def verdict(self, outcome: Outcome) -> tuple[Verdict, str]:
+        """The verdict, and its reason unless there is nothing to add."""
+        result, best = outcome.result, self.reference.result
+        if isinstance(result, NotSeparableError):
+            if isinstance(best, Solution) and math.isfinite(best.primal):
+                return "disagrees", "it calls the data inseparable, but the reference separates it"
+            return "agrees", ""
+        if isinstance(result, MemoryError | ChildProcessError):
+            return "inconclusive", f"{result}; fewer rows or features would help"
+        if isinstance(result, Exception):
+            return "disagrees", f"it failed: {result}"
+        if fault := self._misstated(outcome, result) or self._contradicted(outcome, result):
+            return "disagrees", fault
+        if result.status == "unverified":
+            return "inconclusive", "only a named penalty, without side constraints, has a bound"
+        if result.status == "limit":
+            if result.stopped == "finished":
+                return "disagrees", f"it finished at a gap of {result.gap:.1e}, above its tol"
+            return "inconclusive", self._advice(result)
+        if not self.reference.conclusive and getattr(best, "gap", math.inf) > result.tol:
+            return "inconclusive", "the reference is too rough to compare with; allow it more time"
+        return "agrees", ""
+
+    def _misstated(self, outcome: Outcome, solution: Solution) -> str:
+        """Where cvxpy and the problem differ about the objective."""
+        points = [(solution.coef, solution.intercept, solution.primal)]
+        if outcome is self.reference:  # at zero every row counts, even one far from the margin
+            W, b = 0 * solution.coef, 0 * solution.intercept
+            points.append((W, b, self.problem.objective(W, b)))
+        for W, b, ours in points:
+            if math.isfinite(ours) and not abs(self._stated(W, b) - ours) <= self._noise(ours, b):
+                return f"the objective is {ours:.10g} where cvxpy's is {self._stated(W, b):.10g}"
+        if outcome.own_objectives and solution.status == "optimal":
+            own = min(outcome.own_objectives, key=lambda value: abs(value - solution.primal))
+            allowed = solution.tol * abs(own) + self._noise(own, solution.intercept)
+            if abs(own - solution.primal) > allowed:
+                return f"the objective is {solution.primal:.10g} but cvxpy's optimum is {own:.10g}"
+        return ""
+
+    def _contradicted(self, outcome: Outcome, solution: Solution) -> str:
+        """Where a solution's claims and the reference's cannot both be true."""
+        best = self.reference.result
+        if isinstance(best, NotSeparableError) and math.isfinite(solution.primal):
+            return "it separates data that the reference proves inseparable"
+        if not isinstance(best, Solution):
+            return ""
+        size = min(abs(best.primal), abs(solution.primal))
+        noise = self._noise(size, best.intercept)
+        if solution.dual > min(best.primal, solution.primal) + noise:
+            reached = min(best.primal, solution.primal)
+            return f"its lower bound {solution.dual:.10g} is above an objective of {reached:.10g}"
+        if solution.primal < best.dual - noise:
+            return f"its objective is below the reference's lower bound, {best.dual:.10g}"
+        convexity = getattr(self.problem.penalty, "l2", 0.0)
+        reach = solution.radius + best.radius + math.sqrt(2 * noise / (convexity or math.inf))
+        if self.distance(outcome) > reach:
+            return f"its weights are further from the reference's than the two radii, {reach:.1e}"
+        return ""
+
+    def _stated(self, W: Any, b: Any) -> float:
+        """cvxpy's objective at a point; infinite if the point breaks a constraint."""
+        variables = self.statement.var_dict
+        variables["W"].value, variables["b"].value = W, b
+        room = 1e-6 * (1 + np.abs(W).max() + np.abs(b).max())
+        if any(np.max(rule.violation()) > room for rule in self.statement.constraints):
+            return math.inf
+        return float(self.statement.objective.value)
+
+    def _noise(self, objective: float, b: Any) -> float:
+        """What rounding can do to an objective: C magnifies that of the scores."""
+        cost = 0.0 if self.problem.hard else self.problem.C * float(self.problem.weights.sum())
+        return ROUNDING * abs(objective) + 1e-14 * cost * (1 + float(np.abs(b).max()))
+
+    def _advice(self, solution: Solution) -> str:
+        reached = f"a gap of {solution.gap:.1e}" if math.isfinite(solution.gap) else "no finite gap"
+        unscaled = "scaled features, " if abs(self.problem.X).max() > 10 else ""
+        return (
+            f"it hit {solution.stopped} with {reached}, short of {solution.tol:g}; "
+            f"{unscaled}a higher limit or a looser tol would help"
+        )
