@@ -10,16 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...problems import Problem, validation
-from ...solvers import Auto, Exact, LimitWarning, Solver, solve
+from ...solvers import Auto, Coordinate, Exact, LimitWarning, Newton, Solver, Subgradient, solve
 from ...solvers.clock import Clock
 from ...solvers.exact.attempts import Attempts
 from ...solvers.exact.rescaled import Answer, likely_seconds
-from ...solvers.registry import SolverLike, accept, resolve
+from ...solvers.registry import SolverLike, accept
 from .report import Report
 from .tallying import tally
 from .verdicts import Outcome
 
-FAST = ("newton", "coordinate", "subgradient")
+FAST = (Newton(), Coordinate(), Subgradient())
 # Seconds, unless `max_time` is given.
 PATIENCE = 30.0  # for the reference, the solver that "auto" picks, and any that the user names
 GLANCE = 3.0  # for the other fast solvers
@@ -122,7 +122,7 @@ def _entrants(solvers: Any, problem: Problem, lead: Solver) -> dict[str, Solver]
     """The solvers under test, by distinct names."""
     if solvers is None:
         fast = [] if isinstance(lead, Exact) else [lead]
-        fast += [solver for solver in map(resolve, FAST) if solver.name != lead.name]
+        fast += [solver for solver in FAST if solver.name != lead.name]
         return {solver.name: solver for solver in fast if solver.refusal(problem) is None}
     if isinstance(solvers, Mapping):
         return {str(name): accept(solver, problem) for name, solver in solvers.items()}

@@ -63,6 +63,7 @@ class Job(NamedTuple):
                         yield None
                 finally:
                     child.kill()
+                    child.wait()
             if child.returncode:
                 last = errors.read_text(errors="replace").strip().rpartition("\n")[2]
                 raise ChildProcessError(
