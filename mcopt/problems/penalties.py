@@ -1,6 +1,7 @@
 """Penalties on the weights: a norm, a square, or both."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -41,26 +42,32 @@ class Penalty:
 
     def subgradient(self, W: Floats) -> Floats:
         """A subgradient at `W`."""
-        if not self.l1:
-            return self.l2 * W
-        if self.over == "spectrum":
-            left, spectrum, right = np.linalg.svd(W, full_matrices=False)
-            direction = (left * np.sign(spectrum)) @ right
-        else:
-            size = np.abs(W) if self.over == "entries" else self.magnitudes(W)
-            direction = W / np.where(size > 0, size, 1.0)
-        return np.asarray(self.l1 * direction + self.l2 * W)
+        return self.l1 * self.direction(W) + self.l2 * W if self.l1 else self.l2 * W
+
+    def direction(self, W: Floats) -> Floats:
+        """A subgradient of the norm alone."""
+        return self._rescale(W, lambda size: (size > 0) / np.where(size > 0, size, 1.0))
+
+    def project(self, V: Floats) -> Floats:
+        """The nearest point of the norm's dual ball, where no magnitude is above 1."""
+        if self.over == "entries":
+            return np.clip(V, -1.0, 1.0)
+        return self._rescale(V, lambda size: 1 / np.maximum(size, 1.0))
+
+    def shrink(self, W: Floats, cut: float) -> Floats:
+        """Take `cut` from every magnitude. Smaller ones become exact zeros."""
+        return self._rescale(W, lambda size: 1 - cut / np.maximum(size, cut)) + 0.0  # never -0.0
 
     def prox(self, W: Floats, step: float) -> Floats:
-        """The minimiser of `step * penalty(U) + |U - W|^2 / 2`. Its zeros are exact."""
-        cut, shrink = step * self.l1, 1 + step * self.l2
-        if not cut:
-            return W / shrink
-        if self.over == "spectrum":
-            left, spectrum, right = np.linalg.svd(W, full_matrices=False)
-            return np.asarray((left * np.maximum(spectrum - cut, 0)) @ right / shrink)
-        size = np.abs(W) if self.over == "entries" else self.magnitudes(W)
-        return np.asarray(W * (1 - cut / np.maximum(size, cut)) / shrink)
+        """The minimiser of `step * penalty(U) + |U - W|^2 / 2`."""
+        return (self.shrink(W, step * self.l1) if step * self.l1 else W) / (1 + step * self.l2)
+
+    def _rescale(self, W: Floats, factor: Callable[[Floats], Floats]) -> Floats:
+        """`W` with each magnitude multiplied by its factor."""
+        if self.over != "spectrum":
+            return W * factor(np.abs(W) if self.over == "entries" else self.magnitudes(W))
+        left, spectrum, right = np.linalg.svd(W, full_matrices=False)
+        return np.asarray((left * (spectrum * factor(spectrum))) @ right)
 
     def best_bound(self, V: Floats, gain: float, least: float, most: float) -> tuple[float, float]:
         """The greatest `t gain - conjugate(t V)` over `least <= t <= most`, and its t.

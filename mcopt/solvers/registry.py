@@ -9,6 +9,8 @@ from .coordinate import Coordinate
 from .generator import UserSolver
 from .newton import Newton
 from .protocol import Run, Solver, Step
+from .smoothing import Smoothing
+from .subgradient import Subgradient
 
 SolverLike = str | Solver | Callable[..., Any]
 
@@ -29,10 +31,11 @@ class Auto(Solver):
 def candidates() -> Iterator[Solver]:
     """Solvers in order of preference. The last takes every problem."""
     yield Newton()
+    yield Smoothing()
     yield resolve("clarabel")
 
 
-NAMED: dict[str, type[Solver]] = {"auto": Auto, "newton": Newton, "coordinate": Coordinate}
+NAMED: dict[str, type[Solver]] = {"auto": Auto, "newton": Newton, "coordinate": Coordinate, "smoothing": Smoothing, "subgradient": Subgradient}
 
 
 def resolve(solver: SolverLike) -> Solver:

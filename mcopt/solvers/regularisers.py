@@ -52,6 +52,10 @@ class Regulariser:
         bend = float(np.einsum("kj,kj,j->", direction, direction, self.diagonal))
         return lambda t: t * bend
 
+    def progress(self, U: Floats) -> float:
+        """The size of the model's own outer step, were it renewed at `U`."""
+        return 0.0
+
     def point(self, U: Floats) -> Floats:
         """The weights to report."""
         return U
@@ -60,11 +64,147 @@ class Regulariser:
         """The penalty at `U`, and about what its conjugate at `V` takes from the bound."""
         penalty = float(np.einsum("kj,kj,j->", U, U, self.ridge)) / 2
         conjugate = float(np.einsum("kj,kj,j->", V, V, self.inverse)) / 2
-        if self.design.free:  # the certificate will have to remove this imbalance
-            conjugate += float(V[:, -1] @ U[:, -1] + np.abs(V[:, -1]).sum() / 4)
-        return penalty, conjugate
+        return penalty, conjugate + (_imbalance(U, V) if self.design.free else 0.0)
+
+
+P = dict(kappa=1.0, eps=1e-3, power=1.0)
+
+
+class Envelope(Regulariser):
+    """Adds `l1 * norm(W)`, by the method of multipliers on a copy Z of the weights:
+
+        min over Z of   l1 norm(Z) + <Y, U - Z> + stiffness |U - Z|^2 / 2
+
+    This is smooth in U, and its gradient is the next Y. Z has exact zeros, and is what we report.
+    Stiffness follows each column's scale where the norm allows, and grows with sigma.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        assert isinstance(problem.penalty, Penalty)
+        self.penalty, spectral = problem.penalty, problem.penalty.over == "spectrum"
+        super().__init__(problem, rotate=spectral)
+        self.inside = slice(-1 if self.design.free else None)  # the columns under the norm
+        energy = self.design.energy
+        self.energy = np.where(energy > 0, energy, energy.max() or 1.0)
+        scale = np.sqrt(self.energy[self.inside])
+        self.scale = np.full_like(scale, np.sqrt(np.mean(scale**2))) if spectral else scale
+        self.first_sigma = 0.0
+
+    def renew(self, U: Floats, sigma: float) -> None:
+        """Take the step on Y, and stiffen."""
+        self.Y = self._pull(U) if self.first_sigma else self.penalty.direction(U[:, self.inside])
+        self.first_sigma = self.first_sigma or sigma
+        sharpness = (sigma / self.first_sigma) ** P["power"]
+        self.stiffness = P["kappa"] * sharpness * self.scale  # in units of l1, as Y is
+        damping = P["eps"] * self.first_sigma / sharpness * self.energy
+        self.diagonal, self.anchor = self.ridge + damping, damping * U
+        self.centre = U.copy("K")
+
+    def _shifted(self, U: Floats) -> Floats:
+        return self.Y + self.stiffness * U[:, self.inside]
+
+    def _pull(self, U: Floats) -> Floats:
+        return self.penalty.project(self._shifted(U))
+
+    def gradient(self, U: Floats) -> Floats:
+        """The model's gradient."""
+        gradient = super().gradient(U)
+        gradient[:, self.inside] += self.penalty.l1 * self._pull(U)
+        return gradient
+
+    def curvature(self, U: Floats) -> Curvature:
+        """The model's Hessian, from the derivative of the projection."""
+        slope, remainder = PROJECTION_SLOPES[self.penalty.over](self._shifted(U))
+        weight, diagonal = self.penalty.l1 * self.stiffness, self.diagonal + np.zeros_like(U)
+        diagonal[:, self.inside] += weight * slope
+        if remainder is None:
+            return Curvature(diagonal)
+
+        def padded(stack: Floats) -> Floats:
+            products = np.zeros_like(stack)
+            products[..., self.inside] = weight * remainder(stack[..., self.inside])
+            return products
+
+        return Curvature(diagonal, padded)
+
+    def slope_along(self, U: Floats, direction: Floats) -> Callable[[float], float]:
+        """How the model's derivative along `direction` grows from `U` to `U + t direction`."""
+        quadratic, moved = super().slope_along(U, direction), direction[:, self.inside]
+        start, shift = self._shifted(U), self.stiffness * moved
+        pull = self.penalty.project(start)
+
+        def slope(t: float) -> float:
+            change = self.penalty.project(start + t * shift) - pull
+            return quadratic(t) + self.penalty.l1 * float(np.einsum("kj,kj->", change, moved))
+
+        return slope
+
+    def progress(self, U: Floats) -> float:
+        """The size of the step that Y would take from `U`, in the objective's units."""
+        return self.penalty.l1 * float(np.sum((self._pull(U) - self.Y) ** 2 / self.stiffness))
+
+    def point(self, U: Floats) -> Floats:
+        """Z, with its exact zeros."""
+        if not self.first_sigma:
+            return U
+        point = U.copy("K")
+        point[:, self.inside] = self.penalty.shrink(self._shifted(U), 1.0) / self.stiffness
+        return point
+
+    def estimate(self, U: Floats, V: Floats) -> tuple[float, float]:
+        """The penalty at `U`, and about what its conjugate at `V` takes from the bound."""
+        W, pull = U[:, self.inside], V[:, self.inside]
+        gain = float(np.einsum("kj,kj->", W, pull))
+        conjugate = gain - self.penalty.best_bound(pull, gain, 0.0, 1.0)[0]
+        if self.design.free:
+            conjugate += _imbalance(U, V)
+        return self.penalty.value(W), conjugate
+
+
+def _imbalance(U: Floats, V: Floats) -> float:
+    """About what it costs the certificate to remove the net pull on a free intercept."""
+    return float(V[:, -1] @ U[:, -1] + np.abs(V[:, -1]).sum() / 4)
+
+
+def _entries_slope(Q: Floats) -> Curvature:
+    return Curvature(1.0 * (np.abs(Q) < 1))
+
+
+def _columns_slope(Q: Floats) -> Curvature:
+    """A column outside the ball is scaled back, and loses its change along itself."""
+    sizes = np.maximum(np.linalg.norm(Q, axis=0), 1.0)
+    radial = Q * (sizes > 1) / sizes**1.5
+    return Curvature(1 / sizes, lambda E: -radial * np.einsum("skj,kj->sj", E, radial)[:, None])
+
+
+def _spectrum_slope(Q: Floats) -> Curvature:
+    """Divided differences of `min(s, 1)`, between the singular values and their negatives."""
+    left, s, right = np.linalg.svd(Q, full_matrices=False)
+    clipped, ratio = np.minimum(s, 1.0), 1 / np.maximum(s, 1.0)
+    inside = 1.0 * np.outer(s <= 1, s <= 1)
+    apart = s[:, None] - s
+    symmetric = np.divide(clipped[:, None] - clipped, apart, out=inside.copy(), where=apart != 0)
+    skew = np.divide(clipped[:, None] + clipped, s[:, None] + s, out=inside, where=inside == 0)
+
+    def remainder(E: Floats) -> Floats:
+        rows, columns = left.T @ E, E @ right.T
+        core = rows @ right.T
+        mixed = (symmetric + skew) / 2 * core + (symmetric - skew) / 2 * core.swapaxes(1, 2)
+        beside = ratio[:, None] * (rows - core @ right)
+        below = (columns - left @ core) * ratio
+        return np.asarray(left @ (mixed @ right + beside) + below @ right - ratio.mean() * E)
+
+    return Curvature(np.full(Q.shape[1], ratio.mean()), remainder)
+
+
+PROJECTION_SLOPES = {
+    "entries": _entries_slope,
+    "columns": _columns_slope,
+    "spectrum": _spectrum_slope,
+}
 
 
 def regulariser_for(problem: Problem) -> Regulariser:
     """The model of the problem's penalty."""
-    return Regulariser(problem)
+    assert isinstance(problem.penalty, Penalty)
+    return Envelope(problem) if problem.penalty.l1 else Regulariser(problem)
