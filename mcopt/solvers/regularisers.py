@@ -67,7 +67,7 @@ class Regulariser:
         return penalty, conjugate + (_imbalance(U, V) if self.design.free else 0.0)
 
 
-P = dict(kappa=1.0, eps=1e-3, power=1.0)
+P = dict(kappa=1.0, eps=1e-3, power=1.0, sec=1, epow=1.0, top=1e9)
 
 
 class Envelope(Regulariser):
@@ -95,10 +95,10 @@ class Envelope(Regulariser):
         self.Y = self._pull(U) if self.first_sigma else self.penalty.direction(U[:, self.inside])
         self.first_sigma = self.first_sigma or sigma
         sharpness = (sigma / self.first_sigma) ** P["power"]
-        self.stiffness = P["kappa"] * sharpness * self.scale  # in units of l1, as Y is
-        damping = P["eps"] * self.first_sigma / sharpness * self.energy
+        self.stiffness = P["kappa"] * min(sharpness, P["top"]) * self.scale  # in units of l1, as Y is
+        damping = P["eps"] * self.first_sigma / sharpness ** P["epow"] * self.energy
         self.diagonal, self.anchor = self.ridge + damping, damping * U
-        self.centre = U.copy("K")
+        self.centre, self.expected = U.copy("K"), self.Y
 
     def _shifted(self, U: Floats) -> Floats:
         return self.Y + self.stiffness * U[:, self.inside]
@@ -115,6 +115,10 @@ class Envelope(Regulariser):
     def curvature(self, U: Floats) -> Curvature:
         """The model's Hessian, from the derivative of the projection."""
         slope, remainder = PROJECTION_SLOPES[self.penalty.over](self._shifted(U))
+        if self.penalty.over == "entries" and P["sec"]:
+            Q = self._shifted(U)
+            slope = np.where(slope > 0, 1.0, (1 - self.expected * np.sign(Q)) / np.maximum(np.abs(Q) - self.expected * np.sign(Q) * (P["sec"]==1), 1e-9))
+        self.slope = slope
         weight, diagonal = self.penalty.l1 * self.stiffness, self.diagonal + np.zeros_like(U)
         diagonal[:, self.inside] += weight * slope
         if remainder is None:
@@ -132,6 +136,7 @@ class Envelope(Regulariser):
         quadratic, moved = super().slope_along(U, direction), direction[:, self.inside]
         start, shift = self._shifted(U), self.stiffness * moved
         pull = self.penalty.project(start)
+        self.expected = np.clip(pull + self.slope * shift, -1, 1)
 
         def slope(t: float) -> float:
             change = self.penalty.project(start + t * shift) - pull
@@ -141,7 +146,8 @@ class Envelope(Regulariser):
 
     def progress(self, U: Floats) -> float:
         """The size of the step that Y would take from `U`, in the objective's units."""
-        return self.penalty.l1 * float(np.sum((self._pull(U) - self.Y) ** 2 / self.stiffness))
+        own = self.penalty.l1 * float(np.sum((self._pull(U) - self.Y) ** 2 / self.stiffness))
+        return own + float(np.sum((self.diagonal - self.ridge) * (U - self.centre) ** 2))
 
     def point(self, U: Floats) -> Floats:
         """Z, with its exact zeros."""
