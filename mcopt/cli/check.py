@@ -10,6 +10,7 @@ import numpy as np
 from ..experiments.checking import Report, Section, check
 from ..io import tables
 from ..learners import LEARNERS, learner_options, make_learner
+from ..problems import Problem, validation
 from . import options
 
 DEFAULT_LEARNERS = (
@@ -22,6 +23,9 @@ DEFAULT_LEARNERS = (
     "output_codes",
 )
 CONVEX = [name for name, learner in LEARNERS.items() if learner.estimator != "Perceptron"]
+DECOMPOSITIONS = DEFAULT_LEARNERS[-3:]
+SAMPLE_VALUES = 1_000_000  # of X, in all the columns checked by default
+SAMPLE_COLUMNS = (3, 50)  # the fewest and the most
 
 log = logging.getLogger("mcopt")
 
@@ -41,6 +45,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the solvers to hold against Clarabel, such as newton,osqp (default: every fast one)",
     )
     parser.add_argument("--code", help="the code of output_codes, such as dense or minimal")
+    parser.add_argument(
+        "--columns",
+        type=int,
+        metavar="N",
+        help="how many of a decomposition's binary problems to check (default: up to 50, by size)",
+    )
     options.add(parser, *options.PROBLEM, "tol", "max_time", "max_iter", "seed", "json", "plot")
 
 
@@ -76,6 +86,10 @@ def _learners(args: argparse.Namespace) -> dict[str, Any]:
     given = options.given(args, *options.PROBLEM, "code")
     taken = {name: learner_options(name) for name in names}
     options.refuse(args, sorted(set(given).difference(*taken.values())), f"to {', '.join(names)}")
+    if not set(names) & set(DECOMPOSITIONS):
+        options.refuse(args, ["columns"], f"to {', '.join(names)}")
+    elif args.columns is not None:
+        validation.count(args.columns, "--columns")
     given["random_state"] = args.seed or 0
     return {
         name: make_learner(name, **{key: given[key] for key in given if key in taken[name]})
@@ -90,6 +104,22 @@ def _check(name: str, estimator: Any, X: Any, y: Any, args: argparse.Namespace) 
         rows = np.flatnonzero(np.isin(y, classes[:2]))
         X, y = X[rows], y[rows]
         findings.append(f"This is on the classes {classes[0]} and {classes[1]} alone.")
+    columns = estimator.problems(X, y)
+    sample = _sample(columns, args.columns)
+    if len(sample) < len(columns):
+        findings.append(
+            f"This is on {len(sample)} of the {len(columns):,} columns, evenly spaced; "
+            "--columns checks more."
+        )
     limits = options.given(args, "tol", "max_time", "max_iter", "seed")
-    (section,) = check(estimator.problems(X, y), args.solver, learner=name, **limits).sections
+    (section,) = check(sample, args.solver, learner=name, **limits).sections
     return dataclasses.replace(section, findings=findings + section.findings)
+
+
+def _sample(columns: dict[str, Problem], wanted: int | None) -> dict[str, Problem]:
+    """Some of a decomposition's columns: by default, as many as cvxpy can solve in seconds."""
+    titles = list(columns)
+    size = np.mean([problem.features.stored + 1 for problem in columns.values()])
+    count = min(len(titles), wanted or int(np.clip(SAMPLE_VALUES / size, *SAMPLE_COLUMNS)))
+    chosen = (titles[place * len(titles) // count] for place in range(count))
+    return {title: columns[title] for title in chosen}

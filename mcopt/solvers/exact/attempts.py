@@ -127,7 +127,9 @@ def _run(job: Job, run: Run, small: bool) -> Iterator[Any]:
             return
     yield None
     # The solver's own limit comes a little early, so that it can hand over its last iterate.
-    with closing(job._replace(deadline=time.time() + 0.9 * run.seconds_left()).run_apart()) as wait:
+    left = run.seconds_left()
+    deadline = time.time() + left - min(GRACE, left / 10)
+    with closing(job._replace(deadline=deadline).run_apart()) as wait:
         for solution in wait:
             if solution is not None or not -GRACE < run.seconds_left() <= 0:
                 yield solution
