@@ -118,6 +118,13 @@ class Cells:
     categorical: bool = False
     """Whether every cell is a category as typed."""
 
+    def __post_init__(self) -> None:
+        self.not_numbers: NDArray[np.bool_] = np.isnan(self.numbers)
+        # A word is neither a number nor the mark of a missing one.
+        self.words = self.not_numbers
+        if self.words.any():
+            self.words = self.not_numbers & ~self.among(MISSING_NUMBER)
+
     def __str__(self) -> str:
         return f"column {self.position + 1}" + (f" ({quoted(self.name)})" if self.name else "")
 
@@ -138,18 +145,6 @@ class Cells:
     def numbers(self) -> Any:
         """The cells as numbers, or NaN."""
         return self.table_numbers[self.position]
-
-    @cached_property
-    def not_numbers(self) -> NDArray[np.bool_]:
-        """Which cells are words or missing."""
-        others: NDArray[np.bool_] = np.isnan(self.numbers)
-        return others
-
-    @cached_property
-    def words(self) -> NDArray[np.bool_]:
-        """Which cells are neither numbers nor marks of a missing number."""
-        others = self.not_numbers
-        return others & ~self.among(MISSING_NUMBER) if others.any() else others
 
     @cached_property
     def is_text(self) -> bool:

@@ -36,7 +36,9 @@ def split_columns(content: bytes, options: Options, schema: Schema | None) -> li
 
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
         # Threads pay only if a column takes longer to parse than to hand over.
-        columns = list((pool.map if len(table) > 2000 else map)(parse, range(table.num_columns)))
+        each = pool.map if len(table) > 2000 else map
+        # The last column is often text, which is slowest, so it starts first.
+        columns = list(each(parse, reversed(range(table.num_columns))))[::-1]
     while columns[-1].is_blank:
         columns.pop()
     if _ends_in_totals(columns):

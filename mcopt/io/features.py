@@ -1,6 +1,7 @@
 """Encode a table's columns as features: numbers as they are, and text one-hot."""
 
 import logging
+import math
 import re
 from typing import Any
 
@@ -51,7 +52,11 @@ def describe(cells: Cells, known: Mask) -> Column:
     """Learn how to encode a training column from its `known` rows."""
     if not cells.is_text:
         numbers = cells.numbers if known.all() else cells.numbers[known]
-        return Column(cells.position, fill=float((numbers / len(numbers)).sum()))
+        with np.errstate(all="ignore"):
+            mean = float(numbers.mean())
+        if not math.isfinite(mean):  # The sum overflowed.
+            mean = float((numbers / len(numbers)).sum())
+        return Column(cells.position, fill=mean)
     texts, codes = cells.categories
     counts = np.bincount(codes[known], minlength=len(texts))
     count_of = {composed(text): count for text, count in zip(texts, counts, strict=True) if count}
