@@ -32,6 +32,7 @@ from .solvers import Coordinate as Coordinate
 from .solvers import Exact as Exact
 from .solvers import LimitWarning as LimitWarning
 from .solvers import Newton as Newton
+from .solvers import Smoothing as Smoothing
 from .solvers import Solution as Solution
 from .solvers import Subgradient as Subgradient
 from .solvers import certify as certify

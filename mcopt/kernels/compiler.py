@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+from numba.core import compiler, compiler_machinery, event, lowering, typed_passes
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -18,7 +18,38 @@ OPTIONS: dict[str, Any] = {
     "nogil": True,
     "fastmath": {"reassoc", "contract", "nsz"},
     "error_model": "numpy",
+    "no_cfunc_wrapper": True,
 }
+
+
+class _CompactFunction(lowering.Lower):
+    def pre_lower(self) -> None:
+        super().pre_lower()
+        self.function.attributes.add("optsize")
+
+
+@compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
+class _CompactLowering(typed_passes.NativeLowering):
+    _name = "compact_lowering"
+    lowering_class = _CompactFunction
+
+
+class _ShortLoops(compiler.CompilerBase):
+    """Keeps LLVM from unrolling loops: ours run over a few classes, and setting up costs more."""
+
+    def define_pipelines(self) -> list[Any]:
+        pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+        pipeline.passes = [
+            (_CompactLowering if step is typed_passes.NativeLowering else step, description)
+            for step, description in pipeline.passes
+        ]
+        pipeline.finalize()
+        return [pipeline]
+
+
+# For code that works row by row. It may not allocate, which spares it counting references.
+ROW_OPTIONS: dict[str, Any] = {"_nrt": False, "pipeline_class": _ShortLoops}
+INLINE_OPTIONS = {"forceinline": True, "no_cpython_wrapper": True, **ROW_OPTIONS, **OPTIONS}
 
 # numba notices an edit to a kernel's own file, but not to the building blocks that it calls.
 _VERSION = zlib.crc32(b"".join(p.read_bytes() for p in sorted(Path(__file__).parent.glob("*.py"))))
@@ -27,7 +58,7 @@ _VERSION = zlib.crc32(b"".join(p.read_bytes() for p in sorted(Path(__file__).par
 def kernel(function: Function, **options: Any) -> Function:
     """Compile `function` on its first call, and cache the result on disk."""
     function.__qualname__ += f"_{_VERSION:x}"
-    options |= {"no_cfunc_wrapper": True, **OPTIONS}
+    options |= OPTIONS
     try:
         return cast(Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # no cache folder can be written
@@ -35,17 +66,13 @@ def kernel(function: Function, **options: Any) -> Function:
 
 
 def bare_kernel(function: Function) -> Function:
-    """A kernel that neither allocates nor returns arrays, and so need not count references."""
-    return kernel(function, _nrt=False)
+    """A kernel whose inner loops are short, and that neither allocates nor returns arrays."""
+    return kernel(function, **ROW_OPTIONS)
 
 
 def inline(function: Function) -> Function:
-    """Compile `function` into the kernels that call it. It cannot be called from Python.
-
-    It may not allocate or return arrays, which spares it the cost of counting references.
-    """
-    bare = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-    return cast(Function, numba.njit(forceinline=True, **bare, **OPTIONS)(function))
+    """A part of bare kernels. It cannot be called from Python."""
+    return cast(Function, numba.njit(**INLINE_OPTIONS)(function))
 
 
 class _Stopwatch(event.Listener):

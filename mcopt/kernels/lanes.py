@@ -15,6 +15,7 @@ from numba.extending import intrinsic, models, register_model
 LANES = 8
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 _INT = ir.IntType(32)
+_NUMBERS = ir.Constant(ir.VectorType(_INT, LANES), list(range(LANES)))
 
 
 class Lanes(types.Type):
@@ -39,8 +40,7 @@ def _repeat(builder: Any, scalar: Any) -> Any:
 def _window(context: Any, builder: Any, kind: Any, array: Any, offset: Any, count: Any) -> Any:
     """The address, alignment and mask of a masked load or store."""
     address = builder.gep(context.make_array(kind)(context, builder, array).data, [offset])
-    lanes = ir.Constant(ir.VectorType(_INT, LANES), list(range(LANES)))
-    mask = builder.icmp_signed("<", lanes, _repeat(builder, builder.trunc(count, _INT)))
+    mask = builder.icmp_signed("<", _NUMBERS, _repeat(builder, builder.trunc(count, _INT)))
     return builder.bitcast(address, _VECTOR.as_pointer()), _INT(8), mask
 
 
@@ -97,3 +97,76 @@ def total(_: Any, vector: Any) -> Any:
         return result
 
     return types.float64(_lanes), emit
+
+
+@_instruction
+def maximum(_: Any, left: Any, right: Any) -> Any:
+    """The larger in each lane; `right` where either is NaN."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *arguments), *arguments)
+
+    return _lanes(_lanes, _lanes), emit
+
+
+@_instruction
+def peak(_: Any, vector: Any) -> Any:
+    """The largest lane. None may be NaN."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        result = _call(builder, "llvm.vector.reduce.fmax.v8f64", ir.DoubleType(), *arguments)
+        result.fastmath.add("nnan")
+        return result
+
+    return types.float64(_lanes), emit
+
+
+@_instruction
+def exceeds(_: Any, left: Any, right: Any) -> Any:
+    """An integer with a bit for each lane where `left > right`."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered(">", *arguments), ir.IntType(LANES))
+        return builder.zext(bits, ir.IntType(64))
+
+    return types.int64(_lanes, _lanes), emit
+
+
+@_instruction
+def where(_: Any, bits: Any, left: Any, right: Any) -> Any:
+    """`left` in the lanes that have a bit, and `right` in the others."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        bits = builder.trunc(arguments[0], ir.IntType(LANES))
+        mask = builder.bitcast(bits, ir.VectorType(ir.IntType(1), LANES))
+        return builder.select(mask, *arguments[1:])
+
+    return _lanes(types.int64, _lanes, _lanes), emit
+
+
+@_instruction
+def compress(_: Any, indices: Any, offset: Any, first: Any, bits: Any) -> Any:
+    """Write `first + lane` for the lanes that have a bit, from `indices[offset]` on; count them."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        indices = context.make_array(signature.args[0])(context, builder, arguments[0])
+        lanes = builder.add(_repeat(builder, builder.trunc(arguments[2], _INT)), _NUMBERS)
+        bits = builder.trunc(arguments[3], ir.IntType(LANES))
+        mask = builder.bitcast(bits, ir.VectorType(ir.IntType(1), LANES))
+        address = builder.gep(indices.data, [arguments[1]])
+        _call(builder, "llvm.masked.compressstore.v8i32", ir.VoidType(), lanes, address, mask)
+        return builder.ctpop(arguments[3])
+
+    return types.int64(types.uint32[::1], types.int64, types.int64, types.int64), emit
+
+
+@_instruction
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start to bring `array.flat[offset]` into the cache. Any offset is safe."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        array = context.make_array(signature.args[0])(context, builder, arguments[0])
+        address = builder.bitcast(builder.gep(array.data, [arguments[1]]), cgutils.voidptr_t)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(3), _INT(1))
+
+    return types.void(array, types.int64), emit

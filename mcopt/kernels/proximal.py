@@ -54,10 +54,19 @@ def proximal_step(z: Floats, cap: float, top: int, power: int, sigma: float, a: 
     """Write the proximal step from `z` in `a`, and return its threshold."""
     mass, positive, peak = 0.0, 0, 0.0
     shrink = 1.0 if power == 1 else cap / (cap + sigma / 2)
+    if len(z) == 1:
+        a[0] = min(max(z[0], 0.0), cap) if power == 1 else max(z[0], 0.0) * shrink
+        return 0.0
+    if len(z) == 2 and power == 1 and top == 1:
+        t = max(max(z[0], z[1]) - cap, (z[0] + z[1] - cap) / 2, 0.0)
+        spent = min(max((z[0] - z[1] + cap) / 2, 0.0), cap)
+        a[0] = spent if t > 0 else max(z[0], 0.0)
+        a[1] = cap - spent if t > 0 else max(z[1], 0.0)
+        return t
     for j in range(len(z)):
         a[j] = min(max(z[j], 0.0), cap) if power == 1 else max(z[j], 0.0) * shrink
         mass, positive, peak = mass + a[j], positive + (z[j] > 0), max(peak, z[j])
-    simplex = power == 1 and top == 1 and len(z) > 1  # the budget alone enforces the cap
+    simplex = power == 1 and top == 1  # the budget alone enforces the cap
     t = max(peak - cap, 0.0) if simplex else 0.0
     if positive <= top or (power == 1 and mass <= top * cap):
         return t

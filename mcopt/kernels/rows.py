@@ -11,8 +11,8 @@ import numpy as np
 from numba.extending import overload
 from numpy.typing import NDArray
 
-from .compiler import OPTIONS, Function, inline
-from .lanes import LANES, fma, load, splat, store, total
+from .compiler import INLINE_OPTIONS, Function, inline
+from .lanes import LANES, fma, load, prefetch, splat, store, total
 
 Floats = NDArray[np.float64]
 Ints = NDArray[Any]
@@ -41,7 +41,7 @@ def _or_sparse(sparse: Callable[..., Any]) -> Callable[[Function], Function]:
     """Make the decorated function callable in kernels, with `sparse` run for sparse rows."""
 
     def register(dense: Function) -> Function:
-        @overload(dense, strict=False, jit_options={"forceinline": True, "_nrt": False, **OPTIONS})
+        @overload(dense, strict=False, jit_options=INLINE_OPTIONS)
         def choose(*kinds: Any) -> Any:
             return sparse if kinds[0].instance_class is Sparse else dense
 
@@ -101,16 +101,17 @@ def _sparse_square(X: Any, i: int, metric: Floats) -> float:
 @_or_sparse(_sparse_square)
 def row_square(X: Any, i: int, metric: Floats) -> float:
     """`sum_j metric[j] * x_ij ** 2`."""
-    result, row = 0.0, X.rows[i]
-    for j in range(len(metric)):
-        result += metric[j] * X.values[row, j] ** 2
-    return result
+    d, result = len(metric), splat(0.0)
+    for j in range(0, d, LANES):
+        x = load(X.values, X.rows[i] * d + j, d - j)
+        result = fma(x, fma(x, load(metric, j, d - j), splat(-0.0)), result)
+    return total(result)  # type: ignore[no-any-return]
 
 
 @inline
 def _worth_sweeping(W: Floats, wanted: int) -> bool:
     """Whether vectors over all classes beat scalars over the wanted ones."""
-    return wanted > 1 and len(W) <= LANES * wanted
+    return wanted > 1 and len(W) <= 6 * wanted + LANES
 
 
 def _sparse_scores(X: Any, i: int, W: Floats, classes: Ints, scores: Floats) -> None:
@@ -134,13 +135,67 @@ def _sparse_scores(X: Any, i: int, W: Floats, classes: Ints, scores: Floats) -> 
 @_or_sparse(_sparse_scores)
 def row_scores(X: Any, i: int, W: Floats, classes: Ints, scores: Floats) -> None:
     """`scores[k] = W[k] . x_i` for k in `classes`, and perhaps for other classes too."""
-    for k in classes:
+    d, c = W.shape[1], 0
+    x = X.rows[i] * d
+    while c + 3 <= len(classes):  # three classes share each load of the row
+        k0, k1, k2 = classes[c], classes[c + 1], classes[c + 2]
+        first = second = third = splat(0.0)
+        for j in range(0, d, LANES):
+            part = load(X.values, x + j, d - j)
+            first = fma(part, load(W, k0 * d + j, d - j), first)
+            second = fma(part, load(W, k1 * d + j, d - j), second)
+            third = fma(part, load(W, k2 * d + j, d - j), third)
+        scores[k0], scores[k1], scores[k2], c = total(first), total(second), total(third), c + 3
+    for k in classes[c:]:
         scores[k] = row_dot(X, i, W, k)
 
 
-@inline
-def row_update(X: Any, i: int, W: Floats, classes: Ints, factors: Floats) -> None:
-    """`W[k] += factors[k] * x_i` for k in `classes`."""
+def _sparse_update(
+    X: Any, i: int, W: Floats, classes: Ints, factors: Floats, metric: Floats
+) -> None:
+    K = len(W)
+    if not _worth_sweeping(W, len(classes)):
+        for k in classes:
+            factor = factors[k]
+            if factor != 0.0:
+                for p in _stored(X, i):
+                    W[k, X.columns[p]] += factor * X.values[p] * metric[X.columns[p]]
+        return
+    for c in range(0, K, 3 * LANES):
+        n0, n1, n2 = K - c, K - c - LANES, K - c - 2 * LANES
+        f0, f1 = load(factors, c, n0), load(factors, c + LANES, n1)
+        f2 = load(factors, c + 2 * LANES, n2)
+        for p in _stored(X, i):
+            x, w = splat(X.values[p] * metric[X.columns[p]]), X.columns[p] * K + c
+            w0, w1, w2 = load(W, w, n0), load(W, w + LANES, n1), load(W, w + 2 * LANES, n2)
+            store(W, w, n0, fma(x, f0, w0))
+            store(W, w + LANES, n1, fma(x, f1, w1))
+            store(W, w + 2 * LANES, n2, fma(x, f2, w2))
+
+
+@_or_sparse(_sparse_update)
+def row_update(X: Any, i: int, W: Floats, classes: Ints, factors: Floats, metric: Floats) -> None:
+    """`W[k] += factors[k] * metric * x_i` for k in `classes`. The other factors must be zero."""
+    d = W.shape[1]
+    x = X.rows[i] * d
     for k in classes:
         if factors[k] != 0.0:
-            row_add(X, i, W, k, factors[k])
+            f, w = splat(factors[k]), k * d
+            for j in range(0, d, LANES):
+                part = fma(load(X.values, x + j, d - j), load(metric, j, d - j), splat(-0.0))
+                store(W, w + j, d - j, fma(f, part, load(W, w + j, d - j)))
+
+
+def _sparse_prefetch(X: Any, i: int) -> None:
+    first = np.int64(X.starts[X.rows[i]])
+    for p in (first, first + LANES):
+        prefetch(X.values, p)
+    prefetch(X.columns, first)
+
+
+@_or_sparse(_sparse_prefetch)
+def row_prefetch(X: Any, i: int) -> None:
+    """Start to bring the head of row i into the cache."""
+    d = X.values.shape[1]
+    for j in range(0, min(d + LANES - 1, 8 * LANES), LANES):
+        prefetch(X.values, X.rows[i] * d + j)

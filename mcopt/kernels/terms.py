@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .compiler import inline
+from .lanes import LANES, compress, exceeds, fma, load, maximum, peak, splat, store, where
 from .rows import Floats, Ints
 
 LOGISTIC = 0
@@ -26,7 +27,8 @@ class Form(NamedTuple):
 
         target[g] - s[plus[g]] + s[minus[g]]
 
-    Class number K stands for the origin of the scores: their mean if `centred`, else 0.
+    Class number K stands for the origin of the scores: their mean if `centred`, else 0. In an
+    `aligned` table, line g is label g's, and its column k != g has `minus` = k and one `plus`.
     """
 
     pattern: Ints
@@ -37,6 +39,7 @@ class Form(NamedTuple):
     top: int
     power: int
     centred: bool
+    aligned: bool
 
 
 @inline
@@ -62,10 +65,39 @@ def spread_origin(pull: Floats, centred: bool) -> None:
 @inline
 def violations(form: Form, i: int, scores: Floats, v: Floats) -> None:
     """Row i's violations, from its K scores followed by a spare slot."""
-    g = form.pattern[i]
+    g, m = form.pattern[i], len(v)
     set_origin(scores, form.centred)
-    for j in range(len(v)):
+    if form.aligned:
+        base = splat(-scores[form.plus[g, 0 if g else 1]])
+        for j in range(0, m, LANES):
+            shifted = fma(splat(1.0), load(scores, j, m - j), base)
+            store(v, j, m - j, fma(splat(1.0), load(form.target, g * m + j, m - j), shifted))
+        if form.target[g, g] == ABSENT:
+            return
+    for j in range(g, g + 1) if form.aligned else range(m):
         v[j] = form.target[g, j] - scores[form.plus[g, j]] + scores[form.minus[g, j]]
+
+
+@inline
+def shortlist(v: Floats, floor: float, a: Floats, columns: Ints) -> tuple[int, float]:
+    """List the columns with v above `floor` or a multiplier. Give their count, and the next v."""
+    m, count, rest = len(v), 0, splat(ABSENT)
+    for j in range(0, m, LANES):
+        part, real = load(v, j, m - j), (1 << min(m - j, LANES)) - 1
+        bits = (exceeds(part, splat(floor)) | exceeds(load(a, j, m - j), splat(0.0))) & real
+        count += compress(columns, count, j, bits)
+        rest = maximum(where(real ^ bits, part, rest), rest)
+    return count, peak(rest)
+
+
+@inline
+def nonzero(values: Floats, columns: Ints) -> int:
+    """List the columns whose value is neither zero nor NaN, and count them."""
+    m, count = len(values), 0
+    for j in range(0, m, LANES):
+        part = load(values, j, m - j)
+        count += compress(columns, count, j, exceeds(part, splat(0.0)) | exceeds(splat(0.0), part))
+    return count
 
 
 @inline
@@ -84,10 +116,10 @@ def class_pull(form: Form, i: int, a: Floats, pull: Floats) -> None:
 @inline
 def largest(v: Floats) -> float:
     """The largest entry, or 0 if that is larger."""
-    result = 0.0
-    for j in range(len(v)):
-        result = v[j] if v[j] > result else result
-    return result
+    result = splat(0.0)
+    for j in range(0, len(v), LANES):
+        result = maximum(load(v, j, len(v) - j), result)
+    return peak(result)  # type: ignore[no-any-return]
 
 
 @inline

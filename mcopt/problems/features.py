@@ -8,6 +8,7 @@ from scipy import sparse
 
 from ..kernels.compiler import bare_kernel
 from ..kernels.rows import Dense, Floats, Ints, Rows, Sparse, row_scores, row_update
+from ..kernels.terms import nonzero
 from .validation import as_matrix
 
 
@@ -93,7 +94,8 @@ class Features:
         if not self.is_sparse and self.rows is None:
             return pull.T @ self.source  # type: ignore[no-any-return]
         W = self.zeros(pull.shape[1])
-        _combine(self.packed, np.ascontiguousarray(pull), np.arange(len(W), dtype=np.uint32), W)
+        classes, ones = np.empty(len(W), np.uint32), np.ones(self.shape[1])
+        _combine(self.packed, np.ascontiguousarray(pull), classes, ones, W)
         return W
 
 
@@ -110,6 +112,6 @@ def _multiply(X: Rows, W: Floats, classes: Ints, scores: Floats) -> None:
 
 
 @bare_kernel
-def _combine(X: Rows, pull: Floats, classes: Ints, W: Floats) -> None:
+def _combine(X: Rows, pull: Floats, classes: Ints, ones: Floats, W: Floats) -> None:
     for i in range(len(pull)):
-        row_update(X, i, W, classes, pull[i])
+        row_update(X, i, W, classes[: nonzero(pull[i], classes)], pull[i], ones)

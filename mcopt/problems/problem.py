@@ -207,7 +207,11 @@ class Problem:
 
     def inside_penalty(self, W: Floats, b: Floats) -> Floats:
         """What the penalty applies to: W, with b as a last column if it is penalised."""
-        return np.concatenate([W, b[:, None]], axis=1) if self.penalized else W
+        if not self.penalized:
+            return W
+        joined = np.empty_like(W, shape=(len(W), W.shape[1] + 1))
+        joined[:, :-1], joined[:, -1] = W, b
+        return joined
 
     def value(self, W: Floats, b: Floats, scores: Floats) -> float:
         """The objective at a checked point whose scores are known."""

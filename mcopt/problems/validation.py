@@ -111,7 +111,8 @@ def encode_labels(y: Any, n_rows: int) -> tuple[Any, Ints]:
         missing = np.flatnonzero(missing | (labels != labels))
         if len(missing):
             raise ValueError(f"y contains NaN or infinity, at row {missing[0]}")
-        return np.unique(labels, return_inverse=True)
+        classes = np.unique(labels)
+        return classes, np.searchsorted(classes, labels)
     except TypeError as error:
         raise ValueError(f"y has missing labels, or ones that cannot be sorted: {error}") from None
 

@@ -7,5 +7,6 @@ from .newton import Newton as Newton
 from .paths import path as path
 from .protocol import Solver as Solver
 from .registry import Auto as Auto
+from .smoothing import Smoothing as Smoothing
 from .solution import Solution as Solution
 from .subgradient import Subgradient as Subgradient

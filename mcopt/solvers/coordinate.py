@@ -1,23 +1,31 @@
-"""Dual coordinate ascent, one example's block of multipliers at a time."""
+"""Dual coordinate ascent, one example's block of multipliers at a time, with momentum.
+
+Each pass ascends the dual of
+
+    penalty(U) + sum_j damping_j |U_j - anchor_j|^2 / 2 + loss
+
+and then moves the anchor to U. So an update of feature j is shrunk by `ridge / (ridge + damping)`
+and the rest of it arrives over the next passes, as momentum. Damping in proportion to each
+feature's energy whitens the data; its size sets the acceleration; and a free intercept, which has
+no ridge, needs nothing else.
+"""
 
 import math
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..kernels.compiler import bare_kernel
-from ..kernels.pairs import Pairs, add_pull, contrast_scores
-from ..kernels.proximal import find_threshold, proximal_step
-from ..kernels.rows import Floats, Ints, Rows, row_square
-from ..problems import Features, Problem
+from ..kernels.compiler import bare_kernel, kernel
+from ..kernels.pairs import Pairs, add_pull, ascend_block, contrast_scores
+from ..kernels.rows import Floats, Ints, Rows, row_prefetch
+from ..problems import Problem
 from ..problems.losses import Hinge
 from ..problems.penalties import Penalty
 from .protocol import Run, Solver, Step
 from .state import State
 
-P = dict(rho=1.0, damp=1.0, omega=1.0, reach=3.0, new=3, b=1.0, verbose=0, inner=0.3)
+P = dict(rho=0.1, floor=1.0, qd=.5, qs=.95, verbose=0, first=0, inc=0.7, most=8, c=1.0, gain=0.25, clip=2.0, size=10, block=8)
 
 
 @dataclass(frozen=True)
@@ -34,113 +42,134 @@ class Coordinate(Solver):
 
     def steps(self, problem: Problem, run: Run) -> Iterator[Step]:
         """Each step is a pass over the working set."""
-        return ascend(State(problem, run.start), run)
+        ascent = Ascent(State(problem, run.start), run)
+        while not ascent.stalled:
+            yield from ascent.epoch()
 
 
-def ascend(state: State, run: Run) -> Iterator[Step]:
-    """Sweep the working set, and renew it whenever the sweeps have done most of what they can."""
-    features, ridge, energy = state.features, state.regulariser.ridge, state.design.energy
-    n = features.shape[0]
-    spread = max(float(energy @ state.regulariser.inverse), 1e-300)
-    size = min(float(state.form.cap.mean()), 10 / spread)
-    stiffness = P["damp"] * ridge + P["rho"] * size * n * energy / state.U.shape[0] * 0.1
-    metric = 1 / stiffness
-    lag = 1 - ridge * metric
-    X = features.source
-    scaled = X * metric if not features.is_sparse else X.multiply(metric[None]).tocsr()
-    Y = Features.trusted(scaled, features.rows).packed
-    squares = np.empty(n)
-    _squares(features.packed, metric, squares)
-    squares = np.maximum(squares / P["omega"], 1e-12 / size)
-    previous = state.U.copy("K")
-    state.U += (state.V - ridge * state.U) * metric
-    reach, sweeps = 1.0, 2
-    while True:
-        work = state.select(reach, P["new"])
+class Ascent:
+    """The method's own state. An epoch renews the working set, then sweeps it a few times."""
+
+    def __init__(self, state: State, run: Run, polishing: bool = False) -> None:
+        self.state, self.run, self.polishing = state, run, polishing
+        U, energy, self.ridge = state.U, state.design.energy, state.regulariser.ridge
+        place = int((P["qs"] if state.design.axes is None else P["qd"]) * len(energy))
+        usual = max(np.partition(energy, place)[place], 1e-12 * energy.max()) or 1.0
+        self.shape = energy + P["floor"] * usual
+        spread = np.minimum(energy, 3 * usual) @ state.regulariser.inverse or 1.0
+        multiplier = min(float(state.form.cap.mean()), P["size"] / spread)
+        self.strength = P["rho"] * multiplier * len(state.alpha) / len(U)
+        self.damping = self.strength * self.shape
+        # Throughout, V = ridge U + damping (U - anchor).
+        self.anchor = U - (state.V - self.ridge * U) / self.damping if run.start else U.copy("K")
+        self.before, self.sweeps, self.stalled = U.copy("K"), P["first"], False
+        self.rigid = np.zeros(len(energy))
+
+    def epoch(self) -> Iterator[Step]:
+        """A scan, which is also a pass, and then the sweeps."""
+        state, rng, U = self.state, self.run.rng, self.state.U
+        carried, self.damping = self.damping, self.strength * self.shape
+        metric = 1 / (self.ridge + self.damping)
+        lag, size = self._advance(self.anchor, carried * metric)
+        mismatch = (carried * carried * lag) @ state.regulariser.inverse / 2
+        if state.design.free:
+            mismatch += carried[-1] * math.sqrt(lag[-1] * len(U)) / 4
+        self.work = work = state.scan(size @ self.ridge / 2, mismatch, metric, rng)
+        a, rows, start = work.alpha, len(work.pairs.rows), state.alpha.ravel()[work.places]
+        due = state.gap <= self.run.tol and not self.polishing
         if P["verbose"]:
-            print(
-                state.iterations,
-                f"{state.passes:.1f} gap {state.gap:.2e} reach {reach:.1e}",
-                len(work),
-                len(work.pairs.rows),
-                np.count_nonzero(work.alpha),
-            )
-        state.moved = reach / P["reach"]
-        yield state.step(work, work.alpha, due=state.gap <= run.tol)
-        a, before = work.alpha.copy(), state.U.copy("K")
-        scratch = np.empty((3, state.alpha.shape[1]))
-        rows = len(work.pairs.rows)
-        for _ in range(sweeps):
-            change = state.U - previous
-            previous = state.U.copy("K")
-            state.U += lag * change
+            print(state.iterations, f"{state.passes:.1f} gap {state.gap:.2e} moved {state.moved:.1e} damp {self.strength:.3g}", state.awake, len(work), rows, np.count_nonzero(a))
+        state.iterations += 1
+        yield state.step(work, a, "coordinate", due, self.polishing)
+        momentum, block = self.damping * metric, P["block"] if rows > 1000 else 1
+        for _ in range(int(self.sweeps)):
+            self._advance(self.anchor, momentum)
             _sweep(
-                features.packed,
-                Y,
-                work.pairs,
-                run.rng.permutation(rows),
-                work.target,
-                squares,
-                a,
-                state.U,
-                work.scratch,
-                work.zeros,
-                *scratch,
-            )
+                state.features.packed, work.pairs, rng.permutation(-(-rows // block)), block,
+                work.target, work.step, metric, a, U, work.scratch, work.zeros, work.space,
+            )  # fmt: skip
             state.iterations += 1
-            state.passes += rows / n
-            yield state.step(work, a)
-        state.commit(work, a)
-        reach = P["reach"] * state.movement(state.U - before)
-        sweeps = min(max(2, int(state.iterations * P["inner"])), 30)
-        if reach < 1e-15:
-            return
+            state.passes += rows / len(state.alpha)
+            yield state.step(work, a, "coordinate", False, self.polishing)
+        state.store(work, a)
+        change, _ = self._advance(self.before, self.rigid)
+        state.moved = state.movement(change)
+        self._rebalance(change @ self.damping, _distance(work.pairs, work.step, a, start))
+        self.sweeps = min(self.sweeps + P["inc"], P["most"])
+
+    def _rebalance(self, primal: float, dual: float) -> None:
+        """Adjust the damping until both sides travel equally far, each in its own metric."""
+        self.stalled = primal + dual <= 1e-30 * self.state.primal < math.inf
+        if primal > 0 and dual > 0:
+            self.strength *= min(max((P["c"] * dual / primal) ** P["gain"], 1 / P["clip"]), P["clip"])
+
+    def _advance(self, anchor: Floats, momentum: Floats) -> Floats:
+        """`U, anchor = U + momentum (U - anchor), U`. Gives column squares of U - anchor, and U."""
+        U, squares = self.state.U, np.zeros((2, len(momentum)))
+        if self.state.features.is_sparse:
+            _advance(U.T, anchor.T, momentum, squares, len(U) > 1) if len(U) > 1 else _advance(U, anchor, momentum, squares, False)
+        else:
+            _advance(U, anchor, momentum, squares, False)
+        return squares
+
+    def finish(self) -> None:
+        """Bring the state's `V` up to date, for another method to take over."""
+        state = self.state
+        state.V = self.ridge * state.U + self.damping * (state.U - self.anchor)
+
+
+@kernel
+def _advance(U: Floats, anchor: Floats, momentum: Floats, squares: Floats, by_row: bool) -> None:
+    for i in range(len(U)):
+        u, old, lag, size = U[i], anchor[i], 0.0, 0.0
+        if by_row:
+            for j in range(len(u)):
+                value, change = u[j], u[j] - old[j]
+                u[j], old[j] = value + momentum[i] * change, value
+                lag, size = lag + change * change, size + value * value
+            squares[0, i], squares[1, i] = lag, size
+        else:
+            for j in range(len(u)):
+                value, change = u[j], u[j] - old[j]
+                u[j], old[j] = value + momentum[j] * change, value
+                squares[0, j] += change * change
+                squares[1, j] += value * value
 
 
 @bare_kernel
-def _squares(X: Rows, metric: Floats, squares: Floats) -> None:
-    for i in range(len(squares)):
-        squares[i] = row_square(X, i, metric)
+def _distance(pairs: Pairs, steps: Floats, a: Floats, start: Floats) -> float:
+    result = 0.0
+    for r in range(len(pairs.rows)):
+        for p in range(pairs.starts[r], pairs.starts[r + 1]):
+            result += (a[p] - start[p]) ** 2 / steps[r]
+    return result
 
 
 @bare_kernel
 def _sweep(
     X: Rows,
-    Y: Rows,
     pairs: Pairs,
     order: Ints,
+    size: int,
     target: Floats,
-    squares: Floats,
+    steps: Floats,
+    metric: Floats,
     alpha: Floats,
-    W: Floats,
+    U: Floats,
     s: Floats,
     pull: Floats,
-    z_space: Floats,
-    a_space: Floats,
-    spare: Floats,
+    space: Floats,
 ) -> None:
-    K = len(W)
-    for r in order:
-        first, m = pairs.starts[r], pairs.starts[r + 1] - pairs.starts[r]
-        z, a, old = z_space[:m], a_space[:m], alpha[first : first + m]
-        cap, top, q = pairs.cap[r], pairs.top[r], squares[pairs.rows[r]]
-        contrast_scores(X, pairs, r, W, s, z)
-        relative = pairs.plus[first] < K and pairs.minus[first] < K
-        star = relative and m > 1 and (pairs.power == 1 or top >= m)
-        star = star and pairs.plus[first] == pairs.plus[first + m - 1]
-        if relative and not star:
-            q *= pairs.class_starts[r + 1] - pairs.class_starts[r]
-        mass, step = 0.0, 1 / q
-        for j in range(m):
-            z[j] = old[j] + (target[first + j] - z[j]) * step
-            mass += old[j]
-        t = proximal_step(z, cap, top, pairs.power, step, a)
-        if star and (t == 0 or t < top * cap - mass):
-            shrink = 1.0 if pairs.power == 1 else cap / (cap + step / 2)
-            ceiling = cap if pairs.power == 1 else math.inf
-            t = find_threshold(z, -mass, ceiling, 0.0, mass / shrink, 1 / shrink)
-            for j in range(m):
-                a[j] = shrink * min(max(z[j] - t, 0.0), ceiling)
-        for j in range(m):
-            z[j], old[j] = a[j] - old[j], a[j]
-        add_pull(Y, pairs, r, z, pull, W)
+    """The entries are already shuffled, so blocks of them are visited in turn, for the cache."""
+    last = len(pairs.rows) - 1
+    for place in range(len(order)):
+        begin, following = order[place] * size, order[min(place + 1, len(order) - 1)] * size
+        for r in range(begin, min(begin + size, last + 1)):
+            row_prefetch(X, pairs.rows[min(following + r - begin, last)])
+            first, end = pairs.starts[r], pairs.starts[r + 1]
+            z = space[0, : end - first]
+            contrast_scores(X, pairs, r, U, s, z)
+            for j in range(len(z)):
+                z[j] = target[first + j] - z[j]
+            ascend_block(pairs, r, len(U), steps[r], z, alpha[first:end], space[1])
+            add_pull(X, pairs, r, z, metric, pull, U)

@@ -165,12 +165,12 @@ class Driver:
         run = Run(tol, max_iter, lambda: max_time - clock.seconds(), rng, start)
         origin = start or Iterate(certificate.coef, certificate.intercept)
         step, judged = Step(0, 0.0, lambda: origin, False), False
-        landmarks = Spacing(8, first=4)  # so that every history shows the way there
+        landmarks = Spacing(3, first=100)  # in case the solver misjudges its progress
         stopped: Stop = "finished"
         watch, steps = self.watch(run), self.solver.steps(self.problem, run)
         try:
             for step in steps:
-                judged = landmarks.due(step.iterations) or step.due or watch.due(step)
+                judged = landmarks.due(int(step.passes)) or step.due or watch.due(step)
                 if judged:
                     self.checkpoint(step)
                 elif judged := self.callback is not None:
@@ -197,7 +197,7 @@ class Driver:
         return Solution.of(
             certificate,
             tol,
-            solver=self.solver.name,
+            solver=step.solver or self.solver.name,
             stopped="tol" if certificate.gap <= tol else stopped,
             iterations=step.iterations,
             seconds=clock.seconds(),

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..kernels.compiler import bare_kernel, kernel
 from ..kernels.pairs import Pairs, add_pull, contrast_scores
+from ..kernels.proximal import FAINT
 from ..kernels.rows import Floats, Ints, Rows, row_add
 from .working_set import WorkingSet
 
@@ -23,27 +24,36 @@ class Face:
     def __init__(self, work: WorkingSet, slope: Floats, share: Floats) -> None:
         self.work, self.slope, self.share = work, slope, share
         active = np.empty(len(work.pairs.rows), np.int64)
-        count, self.size, self.rank, self.n_edges = _measure(work.pairs, slope, share, active)
+        count, self.size, self.rank, self.n_edges, self.trace = _measure(
+            work.pairs, slope, share, active
+        )
         self.active = active[:count]
 
-    def times(self, W: Floats) -> Floats:
-        """The product with weights."""
-        work, out = self.work, np.zeros_like(W)
+    def times(self, W: Floats, out: Floats) -> Floats:
+        """Add the product with weights to `out`."""
+        work = self.work
+        out = work.features.laid_out(out)
         _times(
             work.features.packed, work.pairs, self.active, self.slope, self.share, W, out,
-            work.scratch, work.zeros, np.empty(len(work)),
+            work.ones, work.scratch, work.zeros, work.space[0],
         )  # fmt: skip
         return out
 
-    def matrix(self, nodes: int) -> Floats:
-        """The blocks on and below the diagonal, for the first `nodes` classes."""
+    def matrix(self, nodes: int, most_edges: float) -> Floats:
+        """The blocks on and below the diagonal, for the first `nodes` classes.
+
+        Past `most_edges`, light edges hand their weight to later ones of the same two classes.
+        That gives an approximation, fit to precondition.
+        """
         work, d = self.work, self.work.features.shape[1]
-        K = work.n_classes
-        rows, keys = np.empty((2, self.n_edges), np.int64)
-        weights, H = np.empty(self.n_edges), np.zeros((nodes, d, nodes, d))
+        K, grain, room = work.n_classes, 0.0, self.n_edges
+        if room > most_edges:
+            grain, room = self.trace / most_edges, min(room, int(3 * most_edges))
+        rows, keys = np.empty((2, room), np.int64)
+        weights, H = np.empty(room), np.zeros((nodes, d, nodes, d))
         count = _edges(
-            work.pairs, self.active, self.slope, self.share, rows, keys, weights,
-            np.zeros((K + 1, K + 1)), work.zeros, np.empty(K + 1, np.int64),
+            work.pairs, self.active, self.slope, self.share, grain, rows, keys, weights,
+            np.zeros((K + 1, K + 1)), work.zeros, np.empty(2 * work.space.shape[1], np.uint32),
         )  # fmt: skip
         _add_grams(work.features.packed, rows, keys[:count], weights, K + 1, H)
         return H.reshape(nodes * d, nodes * d)
@@ -58,20 +68,20 @@ class Face:
 
 
 @bare_kernel
-def _measure(pairs: Pairs, slope: Floats, share: Floats, active: Ints) -> tuple[int, int, int, int]:
-    count = size = rank = edges = 0
+def _measure(pairs: Pairs, slope: Floats, share: Floats, active: Ints) -> tuple[int, int, int, int, float]:
+    count, size, rank, edges, trace = 0, 0, 0, 0, 0.0
     for r in range(len(pairs.rows)):
         live, shared, spent = 0, 0, 0.0
         for p in range(pairs.starts[r], pairs.starts[r + 1]):
             if slope[p] > 0:
                 live, shared = live + 1, shared + (share[p] != 0)
-                spent += share[p] ** 2 / slope[p]
+                spent, trace = spent + share[p] ** 2 / slope[p], trace + slope[p] - share[p] ** 2
         own_rank = live - (spent > 1 - NEGLIGIBLE)
         if own_rank > 0:
             active[count] = r
             count, size, rank = count + 1, size + live, rank + own_rank
             edges += live + shared * (shared - 1) // 2
-    return count, size, rank, edges
+    return count, size, rank, edges, trace
 
 
 @bare_kernel
@@ -83,6 +93,7 @@ def _times(
     share: Floats,
     W: Floats,
     out: Floats,
+    ones: Floats,
     s: Floats,
     pull: Floats,
     space: Floats,
@@ -95,7 +106,7 @@ def _times(
             common += share[first + j] * z[j]
         for j in range(len(z)):
             z[j] = slope[first + j] * z[j] - share[first + j] * common
-        add_pull(X, pairs, r, z, pull, out)
+        add_pull(X, pairs, r, z, ones, pull, out)
 
 
 @bare_kernel
@@ -104,39 +115,42 @@ def _edges(
     active: Ints,
     slope: Floats,
     share: Floats,
+    grain: float,
     rows: Ints,
     keys: Ints,
     weights: Floats,
-    direct: Floats,
+    pending: Floats,
     pooled: Floats,
     nodes: Ints,
 ) -> int:
-    """Write `M' J M`, whose rows sum to zero, as a sum of `weight (e_k - e_l)(e_k - e_l)'`."""
+    """Write `M' J M`, whose rows sum to zero, as a sum of `weight (e_j - e_k)(e_j - e_k)'`."""
     count, width = 0, len(pooled)
     for r in active:
-        touched, scale = 0, 0.0
+        touched, least = 0, grain
         for p in range(pairs.starts[r], pairs.starts[r + 1]):
-            plus, minus = pairs.plus[p], pairs.minus[p]
+            if slope[p] <= FAINT * grain:
+                continue
+            j, k = max(pairs.plus[p], pairs.minus[p]), min(pairs.plus[p], pairs.minus[p])
+            pending[j, k] += slope[p]
             if share[p] != 0:
-                for k in (plus, minus):
-                    if pooled[k] == 0:
-                        nodes[touched], touched = k, touched + 1
-                pooled[plus] += share[p]
-                pooled[minus] -= share[p]
-                direct[max(plus, minus), min(plus, minus)] = slope[p]
-                scale = max(scale, slope[p])
-            elif slope[p] > 0:
-                rows[count], weights[count] = pairs.rows[r], slope[p]
-                keys[count], count = max(plus, minus) * width + min(plus, minus), count + 1
+                least = max(least, NEGLIGIBLE * slope[p])
+                for node, signed in ((pairs.plus[p], share[p]), (pairs.minus[p], -share[p])):
+                    if pending[node, node] == 0:  # the diagonal marks the nodes already listed
+                        nodes[touched], touched, pending[node, node] = node, touched + 1, 1.0
+                    pooled[node] += signed
+            elif pending[j, k] > grain and count < len(rows):
+                rows[count], weights[count], keys[count] = pairs.rows[r], pending[j, k], j * width + k
+                count, pending[j, k] = count + 1, 0.0
         for first in range(touched):
             for second in range(first):
-                k, l = max(nodes[first], nodes[second]), min(nodes[first], nodes[second])  # noqa: E741
-                weight, direct[k, l] = direct[k, l] + pooled[k] * pooled[l], 0.0
-                if abs(weight) > NEGLIGIBLE * scale and count < len(rows):
-                    rows[count], weights[count], keys[count] = pairs.rows[r], weight, k * width + l
+                j, k = max(nodes[first], nodes[second]), min(nodes[first], nodes[second])
+                weight = pending[j, k] + pooled[j] * pooled[k]
+                pending[j, k] = weight if abs(weight) <= grain else 0.0
+                if abs(weight) > least and count < len(rows):
+                    rows[count], weights[count], keys[count] = pairs.rows[r], weight, j * width + k
                     count += 1
-        for first in range(touched):
-            pooled[nodes[first]] = 0.0
+        for node in nodes[:touched]:
+            pooled[node] = pending[node, node] = 0.0
     return count
 
 
@@ -151,7 +165,7 @@ def _add_grams(X: Rows, rows: Ints, keys: Ints, weights: Floats, width: int, H: 
         earlier[e], latest[keys[e]] = latest[keys[e]], e
     plain, weighted, gram = np.empty((CHUNK, d)), np.empty((CHUNK, d)), np.empty((d, d))
     for key in range(len(latest)):
-        k, l, e = key // width, key % width, latest[key]  # noqa: E741
+        c, k, e = key // width, key % width, latest[key]
         while e >= 0:
             size = 0
             while e >= 0 and size < CHUNK:
@@ -162,7 +176,7 @@ def _add_grams(X: Rows, rows: Ints, keys: Ints, weights: Floats, width: int, H: 
                     weighted[size, j] = weights[e] * plain[size, j]
                 size, e = size + 1, earlier[e]
             np.dot(plain[:size].T, weighted[:size], gram)
-            for row, column, sign in ((l, l, 1.0), (k, k, 1.0), (k, l, -1.0)):
+            for row, column, sign in ((k, k, 1.0), (c, c, 1.0), (c, k, -1.0)):
                 if row < nodes:
                     for i in range(d):
                         for j in range(d):

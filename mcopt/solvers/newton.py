@@ -13,32 +13,36 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..kernels import terms
-from ..kernels.compiler import bare_kernel
-from ..kernels.pairs import Pairs
-from ..kernels.proximal import proximal_slope, proximal_step
 from ..kernels.rows import Floats
 from ..kernels.terms import LOGISTIC
 from ..problems import Problem
 from ..problems.contrasts import Contrasts
 from ..problems.penalties import Penalty
-from .coordinate import Coordinate, ascend
-from .face import Face
-from .newton_system import newton_direction
+from .coordinate import Ascent, Coordinate
+from .handover import Handover
+from .newton_system import dot, newton_direction
 from .protocol import Run, Solver, Step
+from .response import Response
 from .state import State
+from .working_set import WorkingSet
 
-P = dict(warm=10, kappa=1.0, grow=4.0, eta=0.1, reach=3.0, new=4, verbose=0, ls=0.1, g=1.0)
-SMALL = 20_000
+P = dict(kappa=1.0, grow=6.0, eta=0.1, verbose=0, ls=0.1, keep=4)
+SMALL = 10_000  # up to this size of Kesler's matrix, finishing exactly costs next to nothing
 
 
 @dataclass(frozen=True)
 class Newton(Solver):
-    """Semismooth Newton, for every named loss."""
+    """Semismooth Newton, for every named loss and penalty.
+
+    It starts with passes of coordinate ascent, where those apply: until the gap is about
+    `handover`, or sooner if Newton's steps promise more for the time. With 0 only speed decides.
+    """
+
+    handover: float = 1e-2
 
     def default_max_iter(self, problem: Problem) -> int:
         """Far more steps than any problem has been seen to need."""
-        return 5000
+        return 20_000
 
     def refusal(self, problem: Problem) -> str | None:
         """It needs the loss and the penalty in closed form."""
@@ -49,92 +53,94 @@ class Newton(Solver):
         return "side constraints" if problem.constraints else None
 
     def steps(self, problem: Problem, run: Run) -> Iterator[Step]:
-        """Each step is a Newton step, after a few passes of coordinate ascent."""
+        """Each step is a pass of coordinate ascent, or a Newton step."""
         state = State(problem, run.start)
-        state.moved = 0.3
-        if Coordinate().refusal(problem) is None and run.start is None:
-            for step in ascend(state, run):
-                yield step._replace(due=False, polishing=True)
-                if state.iterations >= P["warm"] and step.iterate().multipliers is state.alpha:
-                    break
-        yield from descend(state, run)
+        small = state.alpha.size * state.U.shape[1] <= SMALL
+        if Coordinate().refusal(problem) is None:
+            ascent, handover = Ascent(state, run, polishing=small), Handover(state, run.tol)
+            while state.gap > self.handover and not ascent.stalled and not handover.due(ascent):
+                for step in ascent.epoch():
+                    yield step._replace(solver="") if self.handover else step
+            ascent.finish()
+        yield from _outer_steps(state, run.tol, exact=small)
 
 
-def descend(state: State, run: Run) -> Iterator[Step]:
-    """The outer steps."""
-    problem, regulariser, n = state.problem, state.regulariser, state.features.shape[0]
-    relative = getattr(problem.loss, "margin", None) == "relative"
-    polish = state.alpha.size * state.U.shape[1] <= SMALL
-    moved = min(max(state.moved, 1e-3), 1.0)
-    support = state.alpha[state.alpha > 0]
-    typical = support.mean() if len(support) else min(state.form.cap.mean(), 1.0)
-    sigma = P["kappa"] * typical / moved
-    ceiling = sigma * 1e7
-    best, stalled, reach = math.inf, 0, P["reach"] * moved
+def _outer_steps(state: State, tol: float, exact: bool) -> Iterator[Step]:
+    """If `exact`, go on past `tol` until the weights stand still."""
+    state.moved = min(max(state.moved, 1e-6), 1.0)
+    held = state.alpha.sum() / max(np.count_nonzero(state.alpha), 1)
+    sigma = P["kappa"] * (held or min(state.form.cap.mean(), 1.0)) / state.moved
+    ceiling, best, idle, extra, moved = 1e8 * sigma * state.moved, math.inf, 0, 0, math.inf
     while True:
-        work = state.select(reach, P["new"])
-        stalled = stalled + 1 if state.gap > 0.9 * best and (moved < 1e-9) else 0
-        best = min(best, state.gap)
-        done = state.gap <= run.tol and (not polish or moved < 1e-10)
+        penalty, conjugate = state.regulariser.estimate(state.U, state.V)
+        work = state.scan(penalty, penalty + conjugate - dot(state.U, state.V))
+        met = state.gap <= tol
+        extra += met
+        polishing = exact and moved > 1e-10 and extra < 8
         if P["verbose"]:
-            print(
-                f"it {state.iterations} gap {state.gap:.2e} sigma {sigma:.2g} reach {reach:.1e} pairs {len(work)} rows {len(work.pairs.rows)}"
-            )
-        due = done or (problem.hard and state.gap == math.inf)
-        yield state.step(work, work.alpha, due, polish and not done)
-        if stalled >= 3:
+            print(f"it {state.iterations} gap {state.gap:.2e} sigma {sigma:.2g} moved {state.moved:.1e} pairs {len(work)} rows {len(work.pairs.rows)} awake {state.awake}")
+        due = (met and not polishing) or (state.problem.hard and state.gap == math.inf)
+        yield state.step(work, work.alpha, "", due, polishing)
+        idle = 0 if state.gap < 0.9 * best else idle + 1
+        best = min(best, state.gap)
+        if idle > (3 if moved < 1e-10 else 50):
             return
-        regulariser.renew(state.U, sigma)
-        before, v = state.U.copy("K"), work.v
-        a, slope, share = np.empty((3, len(work)))
-        guess = work.alpha.copy()
-        space, none = np.empty(state.alpha.shape[1]), np.empty(0)
-        _respond(work.pairs, work.alpha, v, v, 0.0, sigma, a, guess, slope, share, space)
-        for inner in range(1, 40):
+        state.regulariser.renew(state.U, sigma)
+        before, start = state.U.copy("K"), state.iterations
+        yield from _minimise(state, work, sigma, 1e-16 if exact else tol, polishing)
+        moved = state.movement(_column_squares(state.U - before))
+        state.moved = max(moved, state.moved / P["keep"])
+        sigma = min(sigma * (P["grow"] if state.iterations - start < 10 else 1.5), ceiling)
+
+
+def _minimise(
+    state: State, work: WorkingSet, sigma: float, tol: float, polishing: bool
+) -> Iterator[Step]:
+    """Newton steps on one subproblem, until its error is small beside the outer step."""
+    regulariser, response = state.regulariser, Response(work, sigma)
+    relative = getattr(state.problem.loss, "margin", None) == "relative"
+    a, U = response.a, state.U
+    for _ in range(40):
+        residual = work.add_pull(a - work.alpha, state.V - regulariser.gradient(U))
+        face, curvature = response.face(), regulariser.curvature(U)
+        direction = newton_direction(face, curvature, residual, state.design.energy, relative)
+        decrease = dot(residual, direction)
+        if not decrease > 0:
+            break
+        dv = work.times(direction)
+        bend, base = regulariser.slope_along(U, direction), decrease - float(a @ dv)
+        response.expect(dv)
+        # The full step is usual, so it is linearised while it is being tried.
+        t = line_search(lambda t: bend(t) - base - response.pulled(dv, t, t == 1), decrease)  # noqa: B023
+        if t != 1:
+            response.pulled(dv, t, linearise=True)
+        response.v = response.v - t * dv
+        U += t * direction
+        state.iterations += 1
+        state.passes += len(work.pairs.rows) / len(state.alpha)
+        yield state.step(work, a, "", False, polishing)
+        outer = regulariser.progress(U)
+        if state.form.power != LOGISTIC:
             change = a - work.alpha
-            residual = work.add_pull(change, state.V - regulariser.gradient(state.U))
-            face = Face(work, slope, share)
-            direction = newton_direction(face, regulariser.curvature(state.U), residual, relative)
-            decrease = float(np.einsum("kj,kj->", residual, direction))
-            if not decrease > 0:
-                break
-            dv = work.times(direction)
-            bend, base = regulariser.slope_along(state.U, direction), decrease - a @ dv
-
-            def derivative(t: float) -> float:
-                pulled = _respond(work.pairs, work.alpha, v, dv, t, sigma, a, none, none, none, space)
-                return bend(t) - base - pulled
-
-            full = np.empty_like(a)
-            _predict(work.pairs, a, slope, share, dv, full)
-            t = _line_search(derivative, decrease)
-            g = max(t, P["g"])
-            guess += g * (full - guess)
-            _respond(work.pairs, work.alpha, v, dv, t, sigma, a, guess, slope, share, space)
-            v = v - t * dv
-            state.U += t * direction
-            state.iterations += 1
-            state.passes += len(work.pairs.rows) / n
-            change = a - work.alpha
-            if P["verbose"] > 1:
-                print(
-                    f"     t {t:.3f} rank {face.rank} edges {face.n_edges} dec {decrease:.2e} prox {change @ change / sigma:.2e}"
-                )
-            yield state.step(work, a, polishing=polish)
-            if decrease <= P["eta"] * (change @ change) / sigma or state.form.power == LOGISTIC:
-                break
-            if state.movement(t * direction) < 1e-14:
-                break
-        state.commit(work, a)
-        moved = state.movement(state.U - before)
-        reach = max(P["reach"] * moved, reach / 4)
-        sigma = min(sigma * (P["grow"] if inner < 10 else 1.5), ceiling)
+            outer += float(change @ change) / sigma
+        elif not outer:  # there is no outer step: finish here
+            outer = 10 * tol * state.primal
+        if P["verbose"] > 1:
+            print(f"     t {t:.3f} rank {face.rank} edges {face.n_edges} dec {decrease:.2e} prox {outer:.2e}")
+        if decrease <= P["eta"] * outer or t * np.abs(dv).max(initial=0.0) < 1e-14:
+            break
+    state.store(work, a)
+    work.add_pull(a - work.alpha, state.V)
 
 
-def _line_search(derivative: Callable[[float], float], decrease: float) -> float:
+def _column_squares(W: Floats) -> Floats:
+    return np.asarray(np.einsum("kj,kj->j", W, W))
+
+
+def line_search(derivative: Callable[[float], float], decrease: float) -> float:
     """A step where the derivative, which starts at `-decrease` and rises, is near zero."""
     low, at_low, high, at_high, t = 0.0, -decrease, math.inf, 0.0, 1.0
-    for _ in range(40):
+    for attempt in range(60):
         value = derivative(t)
         if abs(value) <= P["ls"] * decrease or (value < 0 and high == math.inf):
             return t
@@ -142,64 +148,9 @@ def _line_search(derivative: Callable[[float], float], decrease: float) -> float
             low, at_low = t, value
         else:
             high, at_high = t, value
-        t = low + (high - low) * min(max(at_low / (at_low - at_high), 0.1), 0.9)
+        if low > 0.9 * high:
+            break
+        # The secant, kept from the ends; and halving, where the derivative is far from straight.
+        share = min(max(at_low / (at_low - at_high), 0.2), 0.9 if attempt < 2 else 0.5)
+        t = low + (high - low) * share
     return low
-
-
-@bare_kernel
-def _respond(
-    pairs: Pairs,
-    alpha: Floats,
-    v: Floats,
-    dv: Floats,
-    t: float,
-    sigma: float,
-    a: Floats,
-    guess: Floats,
-    slope: Floats,
-    share: Floats,
-    space: Floats,
-) -> float:
-    """The multipliers at the violations `v - t dv`, and their derivative if `slope` has room.
-
-    Returns `a . dv`.
-    """
-    pulled = 0.0
-    for r in range(len(pairs.rows)):
-        lo, hi, cap = pairs.starts[r], pairs.starts[r + 1], pairs.cap[r]
-        z, own = space[: hi - lo], a[lo:hi]
-        if pairs.power == LOGISTIC:
-            for p in range(lo, hi):
-                z[p - lo] = v[p] - t * dv[p]
-            terms.loss(z, 1, LOGISTIC, own)
-            for p in range(lo, hi):
-                a[p] *= cap
-                if len(slope):
-                    slope[p], share[p] = a[p], a[p] / math.sqrt(cap)
-        else:
-            for p in range(lo, hi):
-                z[p - lo] = alpha[p] + sigma * (v[p] - t * dv[p])
-            top, power = pairs.top[r], pairs.power
-            threshold = proximal_step(z, cap, top, power, sigma, own)
-            if len(slope):
-                proximal_slope(
-                    z, own, guess[lo:hi], threshold, cap, top, power, sigma, slope[lo:hi], share[lo:hi]
-                )
-                root = math.sqrt(sigma)
-                for p in range(lo, hi):
-                    slope[p] *= sigma
-                    share[p] *= root
-        for p in range(lo, hi):
-            pulled += a[p] * dv[p]
-    return pulled
-
-
-@bare_kernel
-def _predict(pairs: Pairs, a: Floats, slope: Floats, share: Floats, dv: Floats, out: Floats) -> None:
-    """The multipliers that the linear model expects after a full step, within their bounds."""
-    for r in range(len(pairs.rows)):
-        common = 0.0
-        for p in range(pairs.starts[r], pairs.starts[r + 1]):
-            common += share[p] * dv[p]
-        for p in range(pairs.starts[r], pairs.starts[r + 1]):
-            out[p] = min(max(a[p] - slope[p] * dv[p] + share[p] * common, 0.0), pairs.cap[r])

@@ -1,6 +1,8 @@
 """Solve `(curvature + face) direction = residual` in whichever space is cheapest."""
 
+import math
 from collections.abc import Callable
+from typing import Literal
 
 import numpy as np
 from scipy import sparse
@@ -8,49 +10,78 @@ from scipy.linalg import lapack
 
 from ..kernels.compiler import bare_kernel
 from ..kernels.rows import Floats, Ints
+from ..problems import Features
 from .face import Face
 from .regularisers import Curvature
 
 Solve = Callable[[Floats], Floats]
-LARGEST_FACTOR = 5000
+Method = Literal["weights", "pairs", "iterative"]
+LARGEST_FACTOR = 6000  # 288 MB, and under a second, so that Ctrl-C is prompt
+P = dict(edges=30, cg=1e-3, cgmax=200, jac=1.0, pcg=1e-2)
 
 
-def newton_direction(face: Face, curvature: Curvature, residual: Floats, relative: bool) -> Floats:
+def costs(
+    features: Features, K: int, rows: float, rank: float, edges: float
+) -> dict[Method, float]:
+    """About how many nanoseconds each method takes, on a face of this size. Only ratios matter."""
+    d, stored = features.shape[1], features.stored / features.shape[0]
+    product = (rows + rank) * (20 + stored * (1.5 if features.is_sparse else 0.15)) + 6 * K * d
+    options: dict[Method, float] = {"iterative": 100 * (product + 2e4)}
+    if K * d <= LARGEST_FACTOR:
+        sample = min(edges, P["edges"] * K * d)
+        options["weights"] = (K * d) ** 3 / 120 + 3 * (K * d) ** 2 + sample * (20 + d * d / 20)
+        options["weights"] += 3 * product * (sample < edges)
+    if rank <= LARGEST_FACTOR:
+        gram = rows * rows * (stored / 2 if features.is_sparse else d / 40)
+        options["pairs"] = rank**3 / 120 + 5 * rank**2 + gram + 4 * rows * stored + 1e5
+    return options
+
+
+def newton_direction(
+    face: Face, curvature: Curvature, residual: Floats, energy: Floats, relative: bool
+) -> Floats:
     """The Newton step. `relative` says that the loss sees only differences of scores."""
-    K, d = residual.shape
+    features, (K, d) = face.work.features, residual.shape
     isotropic = curvature.diagonal.ndim == 1 and curvature.remainder is None
     nodes = K - (relative and isotropic)
-    by_weights = (nodes * d) ** 3 / 3 + 3 * face.n_edges * d * d
-    by_pairs = face.rank**3 / 3 + len(face.active) ** 2 * d + 40 * face.rank**2 + 1e6
-    options = [(2e10, 0, _iterate)]
-    if nodes * d <= LARGEST_FACTOR:
-        options.append((by_weights, 1, _factor_weights))
-    if isotropic and face.rank <= LARGEST_FACTOR:
-        options.append((by_pairs, 2, _factor_pairs))
-    method = min(options)[2]
-    return face.work.features.laid_out(method(face, curvature, nodes)(residual))
+    options = costs(features, nodes, len(face.active), face.rank, face.n_edges)
+    # Woodbury's identity subtracts nearly equal numbers when the face is very stiff.
+    if not isotropic or ("weights" in options and face.trace * (energy / curvature.diagonal)[:-1].max(initial=0) > 1e13):
+        options.pop("pairs", None)
+    method = min(options, key=options.__getitem__)
+    if method == "pairs":
+        return features.laid_out(_factor_pairs(face, curvature.diagonal)(residual))
+    if method == "weights":
+        inverse = _factor_weights(face, curvature, nodes, P["edges"] * nodes * d)
+        if face.n_edges <= P["edges"] * nodes * d:
+            return features.laid_out(inverse(residual))
+        return _conjugate_gradients(face, curvature, residual, inverse, P["pcg"])
+    jacobi = 1 / (curvature.diagonal + P["jac"] * energy * face.trace / K)
+    return _conjugate_gradients(face, curvature, residual, lambda r: r * jacobi, P["cg"])
 
 
-def _cholesky(build: Callable[[], Floats]) -> Solve:
+def cholesky(build: Callable[[], Floats]) -> Solve:
     """Factor a matrix given by its lower triangle, with more damping if rounding demands it."""
     for damping in (0.0, 1e-13, 1e-10, 1e-6, 1.0):
         H = build()
-        H.ravel()[:: len(H) + 1] *= 1 + damping
+        if damping:
+            H.ravel()[:: len(H) + 1] *= 1 + damping
         factor, failed = lapack.dpotrf(H.T, lower=False, clean=False, overwrite_a=True)
         if not failed:
             break
     return lambda b: lapack.dpotrs(factor, b, lower=False)[0]
 
 
-def _factor_weights(face: Face, curvature: Curvature, nodes: int) -> Solve:
+def _factor_weights(face: Face, curvature: Curvature, nodes: int, most_edges: int) -> Solve:
     """Factor the Hessian itself. With one node too few, the last class is held at zero."""
     K, d = face.work.n_classes, face.work.features.shape[1]
 
     def build() -> Floats:
-        H = face.matrix(nodes)
+        H = face.matrix(nodes, most_edges)
         blocks = H.reshape(nodes, d, nodes, d)
         if face.work.pairs.centred:
-            H[:] = np.tril(H) + np.tril(H, -1).T
+            for k in range(1, K):
+                blocks[:k, :, k] = blocks[k, :, :k].swapaxes(0, 1)
             blocks -= blocks.mean(axis=0)
             blocks -= blocks.mean(axis=2, keepdims=True)
         np.einsum("kjkj->kj", blocks)[...] += curvature.diagonal
@@ -60,7 +91,7 @@ def _factor_weights(face: Face, curvature: Curvature, nodes: int) -> Solve:
             H += curvature.remainder(np.eye(K * d).reshape(-1, K, d)).reshape(H.shape)
         return H
 
-    inverse = _cholesky(build)
+    inverse = cholesky(build)
 
     def solve(residual: Floats) -> Floats:
         if nodes == K:
@@ -72,15 +103,14 @@ def _factor_weights(face: Face, curvature: Curvature, nodes: int) -> Solve:
     return solve
 
 
-def _factor_pairs(face: Face, curvature: Curvature, nodes: int) -> Solve:
+def _factor_pairs(face: Face, diagonal: Floats) -> Solve:
     """Woodbury's identity: factor `I + B D^-1 B'`, where B is a square root of the face."""
-    diagonal = curvature.diagonal
     if not face.rank:
         return lambda residual: residual / diagonal
     entries, vectors = face.factor()
-    X = face.work.features.take(face.work.pairs.rows[face.active]).matrix
-    scaled = X * diagonal**-0.5
-    gram = scaled @ scaled.T
+    root = diagonal**-0.5
+    X = face.work.features.take(face.work.pairs.rows[face.active]).matrix * root
+    gram = X @ X.T
     gram = np.ascontiguousarray(gram.toarray() if sparse.issparse(gram) else gram)
 
     def build() -> Floats:
@@ -88,15 +118,15 @@ def _factor_pairs(face: Face, curvature: Curvature, nodes: int) -> Solve:
         _hadamard(H, gram, entries)
         return H
 
-    inverse = _cholesky(build)
+    inverse = cholesky(build)
     firsts = np.flatnonzero(np.diff(entries, prepend=-1))
 
     def solve(residual: Floats) -> Floats:
-        plain = residual / diagonal
+        plain = residual * root
         u = inverse(np.einsum("pk,pk->p", (X @ plain.T)[entries], vectors))
         pull = np.zeros((len(gram), len(residual)))
         pull[entries[firsts]] = np.add.reduceat(u[:, None] * vectors, firsts)
-        return np.asarray(plain - pull.T @ X / diagonal)
+        return np.asarray((plain - pull.T @ X) * root)
 
     return solve
 
@@ -109,27 +139,27 @@ def _hadamard(H: Floats, gram: Floats, entries: Ints) -> None:
         H[p, p] += 1.0
 
 
-def _iterate(face: Face, curvature: Curvature, nodes: int) -> Solve:
-    """Conjugate gradients."""
+def _conjugate_gradients(
+    face: Face, curvature: Curvature, residual: Floats, precondition: Solve, accuracy: float
+) -> Floats:
+    laid_out = face.work.features.laid_out
+    x, r = np.zeros_like(residual), residual.copy("K")
+    p, size, enough = x, math.inf, 0.0
+    for _ in range(P["cgmax"]):
+        z = laid_out(precondition(r))
+        last, size = size, dot(r, z)
+        if size <= enough:
+            break
+        p, enough = z + size / last * p, enough or accuracy * size
+        product = face.times(p, curvature.diagonal * p)
+        if curvature.remainder is not None:
+            product += curvature.remainder(p[None])[0]
+        t = size / dot(p, product)
+        x = x + t * p
+        r -= t * product
+    return x
 
-    def solve(residual: Floats) -> Floats:
-        x, r = np.zeros_like(residual), residual.copy("K")
-        X = face.work.features.matrix
-        diagonal = curvature.diagonal + (X * X).mean(axis=0) * face.slope.sum() / len(x)
-        p = r / diagonal
-        size = start = np.sum(r * p)
-        for _ in range(300):
-            if size <= 1e-3 * start:
-                break
-            product = face.times(p) + curvature.diagonal * p
-            if curvature.remainder is not None:
-                product += curvature.remainder(p[None])[0]
-            t = size / np.sum(p * product)
-            x += t * p
-            r -= t * product
-            z = r / diagonal
-            size, last = np.sum(r * z), size
-            p = z + size / last * p
-        return x
 
-    return solve
+def dot(A: Floats, B: Floats) -> float:
+    """The inner product of two arrays with the same layout."""
+    return float(A.ravel("K") @ B.ravel("K"))

@@ -31,6 +31,7 @@ class Step(NamedTuple):
     iterate: Callable[[], Iterate]
     due: bool  # whether the solver thinks a certificate is worth its cost now
     polishing: bool = False  # whether it wants to go on even if the gap is met
+    solver: str = ""  # who took the step, if the solver delegates
 
 
 class Run(NamedTuple):

@@ -30,7 +30,7 @@ class Auto(Solver):
 
 def candidates() -> Iterator[Solver]:
     """Solvers in order of preference. The last takes every problem."""
-    yield Newton()
+    yield Newton(handover=0.0)
     yield Smoothing()
     yield resolve("clarabel")
 

@@ -21,8 +21,8 @@ from ..kernels.rows import Floats
 from ..problems import Features, Problem
 from ..problems.contrasts import Contrasts
 from ..problems.penalties import Penalty
-from .newton import _line_search
-from .newton_system import _cholesky
+from .newton import line_search
+from .newton_system import cholesky
 from .protocol import Iterate, Run, Solver, Step
 from .regularisers import Curvature, regulariser_for
 
@@ -93,7 +93,7 @@ class Smoothing(Solver):
                     slope = bend(t) - base + float(np.vdot(near.slopes, weighted))
                     return slope if math.isfinite(slope) else math.inf
 
-                t = _line_search(derivative, decrease)
+                t = line_search(derivative, decrease)
                 if t != tried[-1]:
                     derivative(t)
                 U = U + t * direction
@@ -159,7 +159,7 @@ def newton_direction(risk, near, features: Features, curvature: Curvature, resid
         if curvature.remainder is not None:
             H += curvature.remainder(np.eye(K * D).reshape(-1, K, D)).reshape(H.shape)
         H.ravel()[:: len(H) + 1] *= 1 + 1e-13
-        return features.laid_out(_cholesky(H.copy)(residual.ravel()).reshape(K, D))
+        return features.laid_out(cholesky(H.copy)(residual.ravel()).reshape(K, D))
 
     def times(flat: Floats) -> Floats:
         W = flat.reshape(K, D)

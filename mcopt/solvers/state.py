@@ -1,4 +1,4 @@
-"""The primal-dual point that the coordinate and Newton solvers hand back and forth."""
+"""The primal-dual point that the coordinate and Newton methods hand from one to the other."""
 
 import math
 
@@ -10,13 +10,16 @@ from ..problems.contrasts import Contrasts
 from .design import Design
 from .protocol import Iterate, Step
 from .regularisers import regulariser_for
-from .working_set import WorkingSet, survey
+from .working_set import Ledger, WorkingSet
+
+P = dict(wake=4.0, full=1000, reach=3.0)
 
 
 class State:
     """Weights `U` and multipliers `alpha` in a design's coordinates, with `V = Z' alpha`.
 
-    `gap` is the solver's own estimate, and only decides when to ask for a certificate.
+    moved: how far a typical score went in the last outer step.
+    gap: the solver's own estimate, which only decides when to ask for a certificate.
     """
 
     def __init__(self, problem: Problem, start: Iterate | None) -> None:
@@ -26,45 +29,64 @@ class State:
         self.design: Design = self.regulariser.design
         self.features = self.design.features
         self.U, self.V = (self.features.zeros(problem.shape[0]) for _ in range(2))
-        self.alpha = np.zeros(problem.risk.shape)
-        self.iterations, self.passes, self.gap = 0, 0.0, math.inf
+        self.alpha, support = np.zeros(problem.risk.shape), np.zeros(len(problem.rows), np.int64)
+        self.iterations, self.passes, self.moved = 0, 0.0, 0.1
+        self.primal = self.gap = math.inf
         if start is not None:
             self.U = self.design.inward(start.coef, start.intercept)
             if start.multipliers is not None and (
                 minorant := problem.risk.minorant(start.multipliers, balanced=False)
             ):
                 self.alpha, self.V = minorant.multipliers, self.features.combine(minorant.pull)
+                support += np.count_nonzero(self.alpha, axis=1)
+        self.ledger = Ledger(self.alpha, support, *np.zeros((2, len(support))))
 
-    def select(self, reach: float, newcomers: int) -> WorkingSet:
-        """Estimate the gap, and choose the pairs to work on next."""
-        scores = self.features.scores(self.U)
-        found = survey(self.form, scores, self.alpha, reach, newcomers)
-        penalty, conjugate = self.regulariser.estimate(self.U, self.V)
-        primal = penalty + found.risk
+    def scan(
+        self,
+        penalty: float,
+        mismatch: float,
+        metric: Floats | None = None,
+        rng: np.random.Generator | None = None,
+    ) -> WorkingSet:
+        """Choose the pairs to work on next, and estimate the gap.
+
+        The penalty's share of the gap is `mismatch`. A row far from every kink sleeps until the
+        weights have moved far enough to matter. For `metric`, see `WorkingSet`.
+        """
+        clearance, reach = self.ledger.clearance, P["reach"] * self.moved + 1e-12
+        clearance -= P["wake"] * self.moved
+        rows = np.flatnonzero(clearance < reach)
+        if rng is not None:
+            rng.shuffle(rows)
+        work = WorkingSet(self.features, self.form, self.U, self.ledger, rows, reach, metric)
+        self.primal, gap = penalty + float(self.ledger.cost.sum()), mismatch + work.slack
         if self.problem.hard:
-            primal = penalty / (1 - found.risk) ** 2 if found.risk < 1 else math.inf
-        dual = found.offset - conjugate
-        self.gap = abs(1 - dual / primal) if 0 < primal < math.inf else math.inf
-        self.passes += 1
-        return WorkingSet(self.features, self.form, scores, self.alpha, found)
+            self.primal = penalty / (1 - work.worst) ** 2 if work.worst < 1 else math.inf
+            gap += self.primal - penalty
+        self.gap = abs(gap) / self.primal if 0 < self.primal < math.inf else math.inf if gap else 0
+        self.passes += len(rows) / len(clearance)
+        self.awake = len(rows)
+        return work
 
-    def commit(self, work: WorkingSet, a: Floats) -> None:
-        """Make `a` the multipliers of the working set."""
-        work.add_pull(a - work.alpha, self.V)
-        work.alpha = self.alpha.ravel()[work.places] = a
+    def wake_all(self) -> None:
+        """Have the next scan look at every row."""
+        self.ledger.clearance.fill(0.0)
 
-    def movement(self, change: Floats) -> float:
-        """About how far a change of the weights moves a typical score."""
-        return math.sqrt(np.einsum("kj,kj,j->", change, change, self.design.energy) / len(change))
+    def store(self, work: WorkingSet, a: Floats) -> None:
+        """Make `a` the multipliers of the working set's pairs."""
+        self.alpha.ravel()[work.places] = a
 
-    def step(self, work: WorkingSet, a: Floats, due: bool = False, polishing: bool = False) -> Step:
+    def movement(self, squares: Floats) -> float:
+        """How far a change of the weights, given by its columns' squares, moves a typical score."""
+        return math.sqrt(squares @ self.design.energy / len(self.U))
+
+    def step(self, work: WorkingSet, a: Floats, solver: str, due: bool, polishing: bool) -> Step:
         """A report to the driver, with `a` as the working set's multipliers."""
+        if due:  # if the certificate disagrees, a sleeping row may be the cause
+            self.wake_all()
 
         def iterate() -> Iterate:
-            alpha = self.alpha
-            if a is not work.alpha:
-                alpha = alpha.copy()
-                alpha.ravel()[work.places] = a
-            return Iterate(*self.design.outward(self.regulariser.point(self.U)), alpha)
+            self.store(work, a)
+            return Iterate(*self.design.outward(self.regulariser.point(self.U)), self.alpha)
 
-        return Step(self.iterations, self.passes, iterate, due, polishing)
+        return Step(self.iterations, self.passes, iterate, due, polishing, solver)

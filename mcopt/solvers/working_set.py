@@ -6,59 +6,72 @@ from typing import NamedTuple
 import numpy as np
 
 from ..kernels import terms
-from ..kernels.compiler import bare_kernel
-from ..kernels.pairs import Pairs, add_pull, contrast_scores
-from ..kernels.rows import Floats, Ints, Rows
+from ..kernels.compiler import bare_kernel, inline
+from ..kernels.lanes import prefetch
+from ..kernels.pairs import Pairs, add_pull, ascend_block, contrast_scores
+from ..kernels.rows import Floats, Ints, Rows, row_prefetch, row_scores, row_square
 from ..kernels.terms import ABSENT, LOGISTIC, Form
 from ..problems import Features
 
-
-class Survey(NamedTuple):
-    """What one pass over all the scores and multipliers finds."""
-
-    risk: float  # for a hard margin, the largest relative violation
-    offset: float  # of the multipliers' minorant
-    chosen: Ints  # n x m flags
-    sizes: Ints  # how many of each row are chosen
+NEWCOMERS = 3  # a row takes in this many pairs at once, or as many as it already supports
 
 
-def survey(form: Form, scores: Floats, alpha: Floats, reach: float, newcomers: int) -> Survey:
-    """Choose the pairs whose multipliers could move if the violations changed by `reach`.
+class Ledger(NamedTuple):
+    """What is known of every row, as of its last scan."""
 
-    A row takes in `newcomers` pairs at most, or as many as it already supports.
-    """
-    chosen, sizes = np.empty(alpha.shape, np.bool_), np.empty(len(alpha), np.int64)
-    scratch = np.empty(scores.shape[1] + 1), *np.empty((2, alpha.shape[1]))
-    risk, offset = _survey(form, scores, alpha, reach, newcomers, chosen, sizes, *scratch)
-    return Survey(risk, offset, chosen, sizes)
+    alpha: Floats  # n x m multipliers
+    support: Ints  # how many of them can be positive
+    cost: Floats  # its term of the objective
+    clearance: Floats  # how far its violations can move before a multiplier would
+
+
+class Values(NamedTuple):
+    """The numbers that go with a list of pairs."""
+
+    places: Ints  # in the flattened n x m multipliers
+    target: Floats
+    v: Floats  # the violations at the scan
+    alpha: Floats
+    step: Floats  # per entry, 1 / |x|^2 in the scan's metric
 
 
 class WorkingSet:
-    """The chosen pairs, packed, with their targets, violations `v` and multipliers `alpha`."""
+    """Scans `rows`, and packs the pairs that could move if violations changed by `reach`.
+
+    With a `metric`, each row also takes a step of coordinate ascent, so later rows see `U` move.
+
+    slack: the rows' share of the duality gap. worst: their largest violation, over its target.
+    """
 
     def __init__(
-        self, features: Features, form: Form, scores: Floats, alpha: Floats, found: Survey
+        self,
+        features: Features,
+        form: Form,
+        U: Floats,
+        ledger: Ledger,
+        rows: Ints,
+        reach: float,
+        metric: Floats | None = None,
     ) -> None:
-        K, rows = scores.shape[1], np.flatnonzero(found.sizes)
-        size, n = int(found.sizes.sum()), len(rows)
-        touched = n * K if form.centred else min(2 * size, n * K)
+        K, n, m = len(U), len(rows), ledger.alpha.shape[1]
+        room = 2 * int(ledger.support[rows].sum()) + n * NEWCOMERS
+        room = n * m if form.power == LOGISTIC else min(n * m, room)
         self.features, self.n_classes = features, K
-        self.pairs = Pairs(
-            rows,
-            *np.zeros((3, n + 1), np.int64),
-            form.cap[rows],
-            *np.empty((2, size), np.uint32),
-            np.empty(touched, np.uint32),
-            form.power,
-            form.centred,
-        )
-        self.places = np.empty(size, np.int64)  # in the flattened n x m multipliers
-        self.target, self.v, self.alpha = np.empty((3, size))
+        entries, counts = np.empty(n, np.int64), np.zeros((3, n + 1), np.uint32)
+        classes = np.empty(n * K if form.centred else min(2 * room, n * K), np.uint32)
+        ends = np.empty((2, room), np.uint32)
+        pairs = Pairs(entries, *counts, np.empty(n), *ends, classes, form.power, form.centred)
+        values = Values(np.empty(room, np.int64), *np.empty((3, room)), np.empty(n))
         self.scratch, self.zeros = np.zeros((2, K + 1))
-        _pack(
-            form, scores, alpha, found.chosen, self.pairs, self.places,
-            self.target, self.v, self.alpha, self.scratch, np.full(K + 1, -1),
+        self.space, self.ones = np.empty((4, m)), np.ones(U.shape[1])
+        count, size, self.slack, self.worst = _scan(
+            features.packed, form, U, ledger, rows, reach,
+            self.ones[:0] if metric is None else metric, pairs, values, self.scratch, self.zeros,
+            self.space, np.empty(m, np.uint32), np.arange(K, dtype=np.uint32), np.full(K + 1, -1),
         )  # fmt: skip
+        self.pairs = pairs._replace(rows=entries[:count])
+        self.places, self.target, self.v, self.alpha = (array[:size] for array in values[:4])
+        self.step = values.step
 
     def __len__(self) -> int:
         return len(self.places)
@@ -71,115 +84,128 @@ class WorkingSet:
 
     def add_pull(self, a: Floats, W: Floats) -> Floats:
         """`W += Z' a`."""
-        _add_pull(self.features.packed, self.pairs, a, self.zeros, W)
+        _add_pull(self.features.packed, self.pairs, a, self.ones, self.zeros, W)
         return W
 
 
 @bare_kernel
-def _survey(
+def _scan(
+    X: Rows,
     form: Form,
-    scores: Floats,
-    alpha: Floats,
+    U: Floats,
+    ledger: Ledger,
+    rows: Ints,
     reach: float,
-    newcomers: int,
-    chosen: Ints,
-    sizes: Ints,
-    s: Floats,
-    v: Floats,
-    spare: Floats,
-) -> tuple[float, float]:
-    m, risk, offset = len(v), 0.0, 0.0
-    for i in range(len(scores)):
-        for k in range(scores.shape[1]):
-            s[k] = scores[i, k]
-        terms.violations(form, i, s, v)
-        a, cap, target = alpha[i], form.cap[i], form.target[form.pattern[i]]
-        if cap == math.inf:
-            for j in range(m):
-                risk = max(risk, v[j] / abs(target[j]))
-        elif form.top == 1 and form.power == 1:
-            risk += cap * terms.largest(v)
-        else:
-            risk += cap * terms.loss(v, form.top, form.power, spare)
-        offset -= terms.conjugate(a, cap, form.top, form.power)
-
-        # A multiplier can rise only at the expense of the least violated one in a full budget,
-        # and fall only in favour of the most violated one that has room.
-        full = cap if form.power == 1 else math.inf
-        mass, support, least, most = 0.0, 0, math.inf, 0.0
-        for j in range(m):
-            mass, support, offset = mass + a[j], support + (a[j] > 0), offset + a[j] * target[j]
-            least = min(least, v[j] if a[j] > 0 else math.inf)
-            most = max(most, v[j] if a[j] < full else 0.0)
-        rise, fall = -reach, (most if form.top < m else 0.0) + reach
-        if form.power == LOGISTIC:
-            rise, support = ABSENT / 2, m
-        elif form.top < m and support and mass >= form.top * full * (1 - 1e-9):
-            rise += max(least, 0.0)
-        size, rising = 0, 0
-        for j in range(m):
-            chosen[i, j] = v[j] > rise if a[j] == 0 else a[j] < full or v[j] < fall
-            size, rising = size + chosen[i, j], rising + (a[j] == 0 and v[j] > rise)
-        room = max(newcomers, support)
-        if rising > room:
-            size -= rising - room
-            for j in range(m):
-                spare[j] = v[j] if a[j] == 0 else ABSENT
-                chosen[i, j] = chosen[i, j] and a[j] > 0
-            for _ in range(room):
-                best = 0
-                for j in range(m):
-                    best = j if spare[j] > spare[best] else best
-                chosen[i, best], spare[best] = True, ABSENT
-        sizes[i] = size
-    return risk, offset
-
-
-@bare_kernel
-def _pack(
-    form: Form,
-    scores: Floats,
-    alpha: Floats,
-    chosen: Ints,
+    metric: Floats,
     pairs: Pairs,
-    places: Ints,
-    target: Floats,
-    v: Floats,
-    a: Floats,
+    values: Values,
     s: Floats,
+    pull: Floats,
+    space: Floats,
+    columns: Ints,
+    everyone: Ints,
     seen: Ints,
-) -> None:
-    K, m, p, c = scores.shape[1], alpha.shape[1], 0, 0
-    for r in range(len(pairs.rows)):
-        i = pairs.rows[r]
-        g, top = form.pattern[i], form.top
-        for k in range(K):
-            s[k] = scores[i, k]
-            if form.centred:
+) -> tuple[int, int, float, float]:
+    K, m = len(U), ledger.alpha.shape[1]
+    r, p, c, slack, worst = 0, 0, 0, 0.0, 0.0
+    for place in range(len(rows)):
+        i, ahead = rows[place], rows[min(place + 3, len(rows) - 1)]
+        row_prefetch(X, ahead)
+        for j in range(0, min(m + 7, 32), 8):
+            prefetch(ledger.alpha, ahead * m + j)
+        g, cap = form.pattern[i], form.cap[i]
+        row_scores(X, i, U, everyone, s)
+        terms.violations(form, i, s, space[3])
+        floor = -reach if form.power != LOGISTIC else ABSENT / 2
+        if form.top == 1 and form.power == 1:  # only the most violated contrasts can matter
+            floor += terms.largest(space[3])
+        count, rest = terms.shortlist(space[3], floor, ledger.alpha[i], columns)
+        if count == 0:
+            ledger.cost[i], ledger.clearance[i] = 0.0, -rest
+            continue
+        v, a, score = space[0, :count], space[1, :count], space[2, :count]
+        for j in range(count):
+            v[j], a[j] = space[3, columns[j]], ledger.alpha[i, columns[j]]
+            slack -= a[j] * v[j]
+            if cap == math.inf:
+                worst = max(worst, v[j] / form.target[g, columns[j]])
+        if cap < math.inf:
+            ledger.cost[i] = cap * terms.loss(v, form.top, form.power, score)
+            slack += ledger.cost[i] + terms.conjugate(a, cap, form.top, form.power)
+
+        clearance = _choose(v, a, cap, form.top, form.power, reach, score)
+        ledger.clearance[i] = min(clearance, floor + reach - rest)
+        if clearance >= reach:
+            continue
+        first, top, seen[K] = p, form.top, r
+        if form.centred:
+            for k in range(K):
                 pairs.classes[c], seen[k], c = k, r, c + 1
-        terms.set_origin(s, form.centred)
-        seen[K] = r
-        for j in range(m):
-            if not chosen[i, j]:
-                top -= alpha[i, j] > 0
+        for j in range(count):
+            if score[j] >= reach:
+                top -= a[j] > 0
                 continue
-            plus, minus = form.plus[g, j], form.minus[g, j]
-            pairs.plus[p], pairs.minus[p], places[p] = plus, minus, i * m + j
-            target[p], a[p] = form.target[g, j], alpha[i, j]
-            v[p], p = target[p] - s[plus] + s[minus], p + 1
+            plus, minus = form.plus[g, columns[j]], form.minus[g, columns[j]]
+            pairs.plus[p], pairs.minus[p], values.places[p] = plus, minus, i * m + columns[j]
+            values.target[p], values.v[p], values.alpha[p] = form.target[g, columns[j]], v[j], a[j]
+            v[p - first], p = v[j], p + 1
             for k in (plus, minus):
                 if seen[k] != r:
                     pairs.classes[c], seen[k], c = k, r, c + 1
-        pairs.starts[r + 1], pairs.class_starts[r + 1], pairs.top[r] = p, c, top
+        ledger.support[i] = p - first + form.top - top
+        pairs.rows[r], pairs.cap[r], pairs.top[r] = i, cap, top
+        pairs.starts[r + 1], pairs.class_starts[r + 1] = p, c
+        if len(metric):
+            values.step[r] = step = 1 / max(row_square(X, i, metric), 1e-7 / min(cap, 1e100))
+            ascend_block(pairs, r, K, step, v[: p - first], values.alpha[first:p], a)
+            add_pull(X, pairs, r, v[: p - first], metric, pull, U)
+        r += 1
+    return r, p, slack, worst
+
+
+@inline
+def _choose(
+    v: Floats, a: Floats, cap: float, top: int, power: int, reach: float, distance: Floats
+) -> float:
+    """How far each pair is from moving, and the least of that. Surplus newcomers are put off.
+
+    A multiplier can rise only at the expense of the least violated one in a full budget, and
+    fall only in favour of the most violated one that has room.
+    """
+    full = cap if power == 1 else math.inf
+    mass, support, least, most = 0.0, 0, math.inf, 0.0
+    for j in range(len(v)):
+        mass, support = mass + a[j], support + (a[j] > 0)
+        least = min(least, v[j] if a[j] > 0 else math.inf)
+        most = max(most, v[j] if a[j] < full else 0.0)
+    rise = max(least, 0.0) if mass >= top * full * (1 - 1e-9) else 0.0
+    fall, rising, nearest = most if top < len(v) else 0.0, 0, math.inf
+    for j in range(len(v)):
+        distance[j] = rise - v[j] if a[j] == 0 else v[j] - fall if a[j] >= full else 0.0
+        if power == LOGISTIC:
+            distance[j] = ABSENT
+        rising, nearest = rising + (a[j] == 0 and distance[j] < reach), min(nearest, distance[j])
+    room = max(NEWCOMERS, support)
+    if rising > room and power != LOGISTIC:
+        for j in range(len(v)):
+            distance[j] = math.inf if a[j] == 0 else distance[j]
+        for _ in range(room):
+            best, highest = 0, ABSENT
+            for j in range(len(v)):
+                if v[j] > highest and distance[j] == math.inf:
+                    best, highest = j, v[j]
+            distance[best] = ABSENT
+    return nearest
 
 
 @bare_kernel
 def _times(X: Rows, pairs: Pairs, W: Floats, s: Floats, out: Floats) -> None:
     for r in range(len(pairs.rows)):
+        row_prefetch(X, pairs.rows[min(r + 3, len(pairs.rows) - 1)])
         contrast_scores(X, pairs, r, W, s, out[pairs.starts[r] : pairs.starts[r + 1]])
 
 
 @bare_kernel
-def _add_pull(X: Rows, pairs: Pairs, a: Floats, pull: Floats, W: Floats) -> None:
+def _add_pull(X: Rows, pairs: Pairs, a: Floats, ones: Floats, pull: Floats, W: Floats) -> None:
     for r in range(len(pairs.rows)):
-        add_pull(X, pairs, r, a[pairs.starts[r] : pairs.starts[r + 1]], pull, W)
+        add_pull(X, pairs, r, a[pairs.starts[r] : pairs.starts[r + 1]], ones, pull, W)
