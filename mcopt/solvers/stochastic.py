@@ -14,7 +14,7 @@ import numpy as np
 from ..kernels import terms
 from ..kernels.compiler import bare_kernel, inline
 from ..kernels.rows import Floats, Ints, Rows, row_add, row_scores
-from ..kernels.terms import Form
+from ..kernels.terms import LOGISTIC, Form
 
 # The weight of step t, or of its iterate: 1, t, t^2, the number of its pass, or none.
 BY_ONE, BY_STEP, BY_SQUARE, BY_PASS, NEVER = range(5)
@@ -56,58 +56,58 @@ class Sums(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    """Room for one row's scores, violations and slopes, and for the pulls of a batch."""
+    """Room for one row's work, and a queue of a batch's updates: `W[class] += push * x_row`."""
 
     classes: Ints
     scores: Floats
     violations: Floats
     slope: Floats
-    rows: Ints
-    pulls: Floats
+    queued_rows: Ints
+    queued_classes: Ints
+    pushes: Floats
 
     @classmethod
     def of(cls, K: int, contrasts: int, batch: int) -> "Scratch":
         """Room for these sizes."""
-        v, slope = np.empty((2, contrasts))
-        classes, rows = np.arange(K, dtype=np.uint32), np.empty(batch, np.int64)
-        return cls(classes, np.empty(K + 1), v, slope, rows, np.empty((batch, K + 1)))
+        classes, length = np.arange(K, dtype=np.uint32), batch * K + 2
+        queue = *np.empty((2, length), np.uint32), np.empty(length)
+        return cls(classes, np.empty(K + 1), *np.empty((2, contrasts)), *queue)
 
 
 @bare_kernel
 def take_steps(X: Rows, form: Form, rule: Rule, order: Ints, sums: Sums, room: Scratch) -> None:
     """Visit the rows in `order`, which must end with a whole batch."""
-    V, scores, K = sums.weights, room.scores, len(room.classes)
+    V, scores = sums.weights, room.scores
     t, total = sums.counters[STEPS], sums.counters[TOTAL]
     mean_total, mean_scale = sums.counters[MEAN_TOTAL], sums.counters[MEAN_SCALE]
     per_pass = (rule.pass_length + rule.batch - 1) // rule.batch
     passes, done, first = 1.0 + int(t) // per_pass, int(t) % per_pass * rule.batch, 0
+    one_contrast = form.top == 1 and form.power == 1 and not form.centred
     while first < len(order):
         size, t = min(rule.batch, rule.pass_length - done), t + 1
-        weight = _weight(rule.step, t, passes)
-        scale, moved = 1 / total if total else 0.0, 0
-        share = size * _weight(rule.average, t, passes)
+        weight, share = _weight(rule.step, t, passes), size * _weight(rule.average, t, passes)
+        scale, queued = 1 / total if total else 0.0, 0
         mean_total, mean_scale = mean_total + share, mean_scale + share * scale
         for place in range(first, first + size):
-            i = order[place]
+            i = order[np.uint64(place)]
             row_scores(X, i, V, room.classes, scores)
-            for k in range(K):
+            for k in room.classes:
                 scores[k] = scores[k] * scale + sums.bias[k]
-            if _record_slope(form, rule, i, weight, sums, room):
-                terms.class_pull(form, i, room.slope, room.pulls[moved])
-                room.rows[moved], moved = i, moved + 1
+            if one_contrast:
+                queued = _visit_worst(form, rule, i, weight, sums, room, queued)
+            else:
+                queued = _visit_all(form, rule, i, weight, sums, room, queued)
+            sums.visits[i] += weight
         total += weight * size
-        for waiting in range(moved):
-            for k in range(K):
-                push = room.pulls[waiting, k] * weight * rule.gain
-                if push == 0.0:
-                    continue
-                row_add(X, room.rows[waiting], V, k, push)
-                if rule.average != NEVER:
-                    row_add(X, room.rows[waiting], sums.lag, k, push * mean_scale)
-                if rule.bias_rate:  # a free intercept does not shrink, so it is kept apart
-                    V[k, V.shape[1] - 1] = 0.0
-                    sums.bias[k] += rule.bias_rate * push / total
-                    sums.bias_lag[k] += rule.bias_rate * push / total * mean_total
+        for q in range(queued):
+            i, k, push = room.queued_rows[q], room.queued_classes[q], room.pushes[q] * rule.gain
+            row_add(X, i, V, k, push)
+            if rule.average != NEVER:
+                row_add(X, i, sums.lag, k, push * mean_scale)
+            if rule.bias_rate:  # a free intercept does not shrink, so it is kept apart
+                V[k, V.shape[1] - 1] = 0.0
+                sums.bias[k] += rule.bias_rate * push / total
+                sums.bias_lag[k] += rule.bias_rate * push / total * mean_total
         first, done = first + size, done + size
         if done == rule.pass_length:
             passes, done = passes + 1, 0
@@ -123,20 +123,57 @@ def _weight(growth: int, t: float, passes: float) -> float:
 
 
 @inline
-def _record_slope(form: Form, rule: Rule, i: int, weight: float, sums: Sums, room: Scratch) -> bool:
-    """Find row i's slopes at `room.scores` and add them to its sums. False if all are zero."""
-    a, visits = room.slope, sums.visits[i]
-    sums.visits[i] += weight
+def _visit_all(
+    form: Form, rule: Rule, i: int, weight: float, sums: Sums, room: Scratch, queued: int
+) -> int:
+    """Record row i's slopes at `room.scores`, and queue its updates. Returns the queue's length."""
+    a, pull = room.slope, room.scores
     terms.violations(form, i, room.scores, room.violations)
     if not terms.loss(room.violations, form.top, form.power, a) > 0:
-        return False
+        return queued
     mass = 0.0
     for j in range(len(a)):
         mass += a[j]
-    most = rule.floor + (HEADROOM * sums.mass[i] / visits if visits else 0.0)
-    factor = min(form.cap[i], most / mass)
+    factor = _admit(form, rule, i, weight, sums, mass)
     for j in range(len(a)):
-        a[j] *= factor
-        sums.slopes[i, j] += weight * a[j]
-    sums.mass[i] += weight * factor * mass
-    return True
+        sums.slopes[i, j] += factor * a[j]
+    terms.class_pull(form, i, a, pull)
+    for k in room.classes:
+        queued = _enqueue(room, queued, i, k, factor * pull[k])
+    return queued
+
+
+@inline
+def _visit_worst(
+    form: Form, rule: Rule, i: int, weight: float, sums: Sums, room: Scratch, queued: int
+) -> int:
+    """`_visit_all` for a loss that is its worst violation, without a scan for the one slope."""
+    g, s, K = form.pattern[i], room.scores, len(room.classes)
+    worst, most, s[K] = 0, 0.0, 0.0
+    for j in range(form.target.shape[1]):
+        v = form.target[g, j] - s[form.plus[g, j]] + s[form.minus[g, j]]
+        worst, most = j if v > most else worst, max(most, v)
+    if most == 0:
+        return queued
+    push = _admit(form, rule, i, weight, sums, 1.0)
+    sums.slopes[i, worst] += push
+    plus, minus = form.plus[g, worst], form.minus[g, worst]
+    queued = _enqueue(room, queued, i, plus, push * (plus < K))
+    return _enqueue(room, queued, i, minus, -push * (minus < K))
+
+
+@inline
+def _admit(form: Form, rule: Rule, i: int, weight: float, sums: Sums, mass: float) -> float:
+    """What slopes that sum to `mass` are multiplied by: the weight, and the cap or less."""
+    most = rule.floor + HEADROOM * sums.mass[i] / max(sums.visits[i], 1.0)
+    factor = weight * min(form.cap[i], most / mass)
+    sums.mass[i] += factor * mass
+    return factor  # type: ignore[no-any-return]
+
+
+@inline
+def _enqueue(room: Scratch, queued: int, i: int, k: int, push: float) -> int:
+    """Queue an update unless it is zero. A branch here would often be mispredicted."""
+    end = np.uint64(queued)
+    room.queued_rows[end], room.queued_classes[end], room.pushes[end] = i, k, push
+    return queued + (push != 0.0)

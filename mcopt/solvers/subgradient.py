@@ -99,12 +99,12 @@ class Subgradient(Solver):
 
     def _draw(self, rng: np.random.Generator, n: int, passes: int, length: int) -> Ints:
         if self.sampling == "uniform" and self.batch_size != "full":
-            return rng.integers(n, size=passes * length)
+            return rng.integers(n, size=passes * length, dtype=np.uint32)
         order = np.empty((passes, n), np.int64)
         order[:] = np.arange(n)
         if self.sampling == "shuffle" and self.batch_size != "full":
             rng.permuted(order, axis=1, out=order)
-        return order.ravel()
+        return order.ravel().astype(np.uint32)
 
 
 def _pass_work(problem: Problem) -> float:
