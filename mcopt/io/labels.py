@@ -44,10 +44,11 @@ def is_measurement(values: NDArray[Any]) -> bool:
     mostly_distinct = 2 * len(levels) > len(values)
     if (levels != np.round(levels)).any():
         return len(levels) > 10 or (mostly_distinct and len(levels) > 3)
-    # Classes are numbered one after another, or at least each number recurs.
-    return len(levels) > 20 and bool(
-        mostly_distinct or (np.ptp(levels) > 2 * len(levels) and (counts == 1).mean() > 0.1)
-    )
+    if len(levels) <= 20:
+        return False
+    # Classes are numbered on from 0 or 1, or at least each number recurs.
+    numbered = levels[0] in (0, 1) and levels[-1] <= 2 * len(levels)
+    return bool(mostly_distinct or (not numbered and (counts == 1).mean() > 0.1))
 
 
 def lookalikes(texts: Iterable[str]) -> list[list[str]]:

@@ -129,6 +129,7 @@ REFUSED = [
     ("class,x,target\n1,2,3\n4,5,6\n", "each be the label.*--label"),
     ("x,z\n" + "".join(f"{n % 3},{n / 7}\n" for n in range(30)), "continuous.*--label"),
     ("x,z\n" + "".join(f"{n % 3},{n * n}\n" for n in range(30)), "continuous.*--label"),
+    ("x,age\n" + "".join(f"{n},{30 + min(n, 25)}\n" for n in range(60)), "'age'.*continuous"),
     ("400,410,kind\n" + BODY * 2, "line 1 may be a header.*--header"),
     (changed("cat", '"c\nat"'), "line 2.*line break"),
     (changed("cat", "chât").encode("cp1252"), "line 2 is not utf-8.*--encoding"),
