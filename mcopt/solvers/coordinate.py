@@ -25,7 +25,7 @@ from ..problems.penalties import Penalty
 from .protocol import Run, Solver, Step
 from .state import State
 
-P = dict(rho=0.1, floor=1.0, qd=.5, qs=.95, verbose=0, first=0, inc=0.7, most=8, c=1.0, gain=0.25, clip=2.0, size=10, block=8)
+P = dict(rho=0.04, floor=2.0, qd=.5, qs=.98, verbose=0, first=0, inc=1.0, most=8, c=1.0, gain=0.25, clip=2.0, size=10, block=8)
 
 
 @dataclass(frozen=True)

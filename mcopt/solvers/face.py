@@ -8,10 +8,10 @@ import math
 
 import numpy as np
 
-from ..kernels.compiler import bare_kernel, kernel
+from ..kernels.compiler import bare_kernel, inline, kernel
 from ..kernels.pairs import Pairs, add_pull, contrast_scores
 from ..kernels.proximal import FAINT
-from ..kernels.rows import Floats, Ints, Rows, row_add
+from ..kernels.rows import Floats, Ints, Rows, row_add, row_square
 from .working_set import WorkingSet
 
 NEGLIGIBLE = 1e-10  # what rounding leaves of a zero, relative to the terms that cancelled
@@ -39,21 +39,22 @@ class Face:
         )  # fmt: skip
         return out
 
-    def matrix(self, nodes: int, most_edges: float) -> Floats:
+    def matrix(self, nodes: int, most_edges: float, energy: Floats) -> Floats:
         """The blocks on and below the diagonal, for the first `nodes` classes.
 
-        Past `most_edges`, light edges hand their weight to later ones of the same two classes.
-        That gives an approximation, fit to precondition.
+        Past `most_edges` it is an estimate, fit to precondition: edges are sampled evenly, in
+        proportion to their weight times their row's leverage.
         """
         work, d = self.work, self.work.features.shape[1]
         K, grain, room = work.n_classes, 0.0, self.n_edges
         if room > most_edges:
-            grain, room = self.trace / most_edges, min(room, int(3 * most_edges))
+            grain, room = self.trace * d / most_edges, min(room, int(3 * most_edges))
         rows, keys = np.empty((2, room), np.int64)
         weights, H = np.empty(room), np.zeros((nodes, d, nodes, d))
         count = _edges(
-            work.pairs, self.active, self.slope, self.share, grain, rows, keys, weights,
-            np.zeros((K + 1, K + 1)), work.zeros, np.empty(2 * work.space.shape[1], np.uint32),
+            work.features.packed, work.pairs, self.active, self.slope, self.share,
+            1 / (energy + 1e-12 * energy.max() + 1e-300), grain, rows, keys, weights,
+            *np.zeros((2, K + 1, K + 1)), work.zeros, np.empty(2 * work.space.shape[1], np.uint32),
         )  # fmt: skip
         _add_grams(work.features.packed, rows, keys[:count], weights, K + 1, H)
         return H.reshape(nodes * d, nodes * d)
@@ -111,47 +112,72 @@ def _times(
 
 @bare_kernel
 def _edges(
+    X: Rows,
     pairs: Pairs,
     active: Ints,
     slope: Floats,
     share: Floats,
+    whitening: Floats,
     grain: float,
     rows: Ints,
     keys: Ints,
     weights: Floats,
-    pending: Floats,
+    direct: Floats,
+    credit: Floats,
     pooled: Floats,
     nodes: Ints,
 ) -> int:
     """Write `M' J M`, whose rows sum to zero, as a sum of `weight (e_j - e_k)(e_j - e_k)'`."""
-    count, width = 0, len(pooled)
+    count = 0
     for r in active:
-        touched, least = 0, grain
+        i, touched, scale = pairs.rows[r], 0, 0.0
+        unit = grain / row_square(X, i, whitening) if grain else 0.0  # the least weight kept
         for p in range(pairs.starts[r], pairs.starts[r + 1]):
-            if slope[p] <= FAINT * grain:
+            if slope[p] <= FAINT * unit:
                 continue
             j, k = max(pairs.plus[p], pairs.minus[p]), min(pairs.plus[p], pairs.minus[p])
-            pending[j, k] += slope[p]
-            if share[p] != 0:
-                least = max(least, NEGLIGIBLE * slope[p])
-                for node, signed in ((pairs.plus[p], share[p]), (pairs.minus[p], -share[p])):
-                    if pending[node, node] == 0:  # the diagonal marks the nodes already listed
-                        nodes[touched], touched, pending[node, node] = node, touched + 1, 1.0
-                    pooled[node] += signed
-            elif pending[j, k] > grain and count < len(rows):
-                rows[count], weights[count], keys[count] = pairs.rows[r], pending[j, k], j * width + k
-                count, pending[j, k] = count + 1, 0.0
+            if share[p] == 0:
+                count = _sample(i, j, k, slope[p], unit, credit, rows, keys, weights, count)
+                continue
+            direct[j, k], scale = slope[p], max(scale, slope[p])
+            for node, signed in ((pairs.plus[p], share[p]), (pairs.minus[p], -share[p])):
+                if direct[node, node] == 0:  # the diagonal marks the nodes already listed
+                    nodes[touched], touched, direct[node, node] = node, touched + 1, 1.0
+                pooled[node] += signed
         for first in range(touched):
             for second in range(first):
                 j, k = max(nodes[first], nodes[second]), min(nodes[first], nodes[second])
-                weight = pending[j, k] + pooled[j] * pooled[k]
-                pending[j, k] = weight if abs(weight) <= grain else 0.0
-                if abs(weight) > least and count < len(rows):
-                    rows[count], weights[count], keys[count] = pairs.rows[r], weight, j * width + k
-                    count += 1
+                weight, direct[j, k] = direct[j, k] + pooled[j] * pooled[k], 0.0
+                if abs(weight) > NEGLIGIBLE * scale:
+                    count = _sample(i, j, k, weight, unit, credit, rows, keys, weights, count)
         for node in nodes[:touched]:
-            pooled[node] = pending[node, node] = 0.0
+            pooled[node] = direct[node, node] = 0.0
     return count
+
+
+@inline
+def _sample(
+    i: int,
+    j: int,
+    k: int,
+    weight: float,
+    unit: float,
+    credit: Floats,
+    rows: Ints,
+    keys: Ints,
+    weights: Floats,
+    count: int,
+) -> int:
+    """List an edge. One lighter than `unit` earns credit, and is listed at that weight in turn."""
+    if 0 < weight < unit:
+        credit[j, k] += weight / unit
+        if credit[j, k] < 0.5:
+            return count
+        weight, credit[j, k] = unit, credit[j, k] - 1
+    if count == len(rows):
+        return count
+    rows[count], keys[count], weights[count] = i, j * len(credit) + k, weight
+    return count + 1
 
 
 @kernel

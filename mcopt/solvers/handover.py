@@ -13,7 +13,7 @@ from .coordinate import Ascent
 from .newton_system import costs
 from .state import State
 
-P = dict(digit=3.0, entry=3.0, verbose=0, bias=1.0)
+P = dict(digit=3.0, entry=3.0, verbose=0, bias=2.5)
 
 
 class Handover:
@@ -46,7 +46,7 @@ class Handover:
         rank = np.count_nonzero((a > 0) & (a < cap)) + 1
         if state.form.top == 1 and state.alpha.shape[1] > 1:  # a full budget removes a dimension
             rank *= 0.7
-        face = costs(features, K, min(rank, rows), rank, 2 * rank)
+        face = costs(features, K, min(rank, rows), rank, 2 * rank, state.form.power == 2)
         step = 7e4 + 1.5 * sweep + min(face.values())
         (earlier, then), (_, now) = self.record[-max(3, len(self.record) // 3)], self.record[-1]
         price = (self.spent - earlier) / max(then - now, 1e-9)  # of a digit, by ascent

@@ -26,7 +26,7 @@ from .response import Response
 from .state import State
 from .working_set import WorkingSet
 
-P = dict(kappa=1.0, grow=6.0, eta=0.1, verbose=0, ls=0.1, keep=4)
+P = dict(kappa=2.0, grow=5.0, eta=0.1, verbose=0, ls=0.2, keep=8)
 SMALL = 10_000  # up to this size of Kesler's matrix, finishing exactly costs next to nothing
 
 
@@ -71,6 +71,8 @@ def _outer_steps(state: State, tol: float, exact: bool) -> Iterator[Step]:
     held = state.alpha.sum() / max(np.count_nonzero(state.alpha), 1)
     sigma = P["kappa"] * (held or min(state.form.cap.mean(), 1.0)) / state.moved
     ceiling, best, idle, extra, moved = 1e8 * sigma * state.moved, math.inf, 0, 0, math.inf
+    last = math.inf
+    state.wake_all()
     while True:
         penalty, conjugate = state.regulariser.estimate(state.U, state.V)
         work = state.scan(penalty, penalty + conjugate - dot(state.U, state.V))
@@ -81,6 +83,9 @@ def _outer_steps(state: State, tol: float, exact: bool) -> Iterator[Step]:
             print(f"it {state.iterations} gap {state.gap:.2e} sigma {sigma:.2g} moved {state.moved:.1e} pairs {len(work)} rows {len(work.pairs.rows)} awake {state.awake}")
         due = (met and not polishing) or (state.problem.hard and state.gap == math.inf)
         yield state.step(work, work.alpha, "", due, polishing)
+        if state.gap > 30 * last:  # rows from outside the working set have come into play
+            sigma /= P["grow"] ** 2
+        last = state.gap
         idle = 0 if state.gap < 0.9 * best else idle + 1
         best = min(best, state.gap)
         if idle > (3 if moved < 1e-10 else 50):

@@ -21,20 +21,25 @@ P = dict(edges=30, cg=1e-3, cgmax=200, jac=1.0, pcg=1e-2)
 
 
 def costs(
-    features: Features, K: int, rows: float, rank: float, edges: float
+    features: Features, K: int, rows: float, rank: float, edges: float, smooth: bool
 ) -> dict[Method, float]:
     """About how many nanoseconds each method takes, on a face of this size. Only ratios matter."""
     d, stored = features.shape[1], features.stored / features.shape[0]
     product = (rows + rank) * (20 + stored * (1.5 if features.is_sparse else 0.15)) + 6 * K * d
-    options: dict[Method, float] = {"iterative": 100 * (product + 2e4)}
+    options: dict[Method, float] = {"iterative": (40 if smooth else 1000) * (product + 2e4)}
     if K * d <= LARGEST_FACTOR:
-        sample = min(edges, P["edges"] * K * d)
+        sample = _sample_size(edges, K * d, smooth)
         options["weights"] = (K * d) ** 3 / 120 + 3 * (K * d) ** 2 + sample * (20 + d * d / 20)
         options["weights"] += 3 * product * (sample < edges)
     if rank <= LARGEST_FACTOR:
         gram = rows * rows * (stored / 2 if features.is_sparse else d / 40)
         options["pairs"] = rank**3 / 120 + 5 * rank**2 + gram + 4 * rows * stored + 1e5
     return options
+
+
+def _sample_size(edges: float, unknowns: int, smooth: bool) -> float:
+    """At a kink every edge counts. A smooth loss has a great many, and a sample will do."""
+    return min(edges, P["edges"] * unknowns) if smooth else edges
 
 
 def newton_direction(
@@ -44,7 +49,9 @@ def newton_direction(
     features, (K, d) = face.work.features, residual.shape
     isotropic = curvature.diagonal.ndim == 1 and curvature.remainder is None
     nodes = K - (relative and isotropic)
-    options = costs(features, nodes, len(face.active), face.rank, face.n_edges)
+    smooth = face.work.pairs.power != 1
+    sample = _sample_size(face.n_edges, nodes * d, smooth)
+    options = costs(features, nodes, len(face.active), face.rank, face.n_edges, smooth)
     # Woodbury's identity subtracts nearly equal numbers when the face is very stiff.
     if not isotropic or ("weights" in options and face.trace * (energy / curvature.diagonal)[:-1].max(initial=0) > 1e13):
         options.pop("pairs", None)
@@ -52,8 +59,8 @@ def newton_direction(
     if method == "pairs":
         return features.laid_out(_factor_pairs(face, curvature.diagonal)(residual))
     if method == "weights":
-        inverse = _factor_weights(face, curvature, nodes, P["edges"] * nodes * d)
-        if face.n_edges <= P["edges"] * nodes * d:
+        inverse = _factor_weights(face, curvature, nodes, sample, energy)
+        if sample == face.n_edges:
             return features.laid_out(inverse(residual))
         return _conjugate_gradients(face, curvature, residual, inverse, P["pcg"])
     jacobi = 1 / (curvature.diagonal + P["jac"] * energy * face.trace / K)
@@ -72,12 +79,12 @@ def cholesky(build: Callable[[], Floats]) -> Solve:
     return lambda b: lapack.dpotrs(factor, b, lower=False)[0]
 
 
-def _factor_weights(face: Face, curvature: Curvature, nodes: int, most_edges: int) -> Solve:
+def _factor_weights(face: Face, curvature: Curvature, nodes: int, most_edges: float, energy: Floats) -> Solve:
     """Factor the Hessian itself. With one node too few, the last class is held at zero."""
     K, d = face.work.n_classes, face.work.features.shape[1]
 
     def build() -> Floats:
-        H = face.matrix(nodes, most_edges)
+        H = face.matrix(nodes, most_edges, energy)
         blocks = H.reshape(nodes, d, nodes, d)
         if face.work.pairs.centred:
             for k in range(1, K):

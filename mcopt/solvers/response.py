@@ -13,6 +13,7 @@ from ..kernels.terms import LOGISTIC
 from .face import Face
 from .working_set import WorkingSet
 
+P = dict(keep=0.1)
 NOTHING = np.empty(0)
 
 
@@ -42,7 +43,7 @@ class Response:
     def expect(self, dv: Floats) -> None:
         """Guess the final multipliers, from the linear model at a full step."""
         if self.work.pairs.power == 1:
-            _predict(self.work.pairs, self.a, self.slope, self.share, dv, self.guess)
+            _predict(self.work.pairs, self.a, self.slope, self.share, dv, self.guess, P['keep'])
 
 
 @bare_kernel
@@ -94,11 +95,15 @@ def _respond(
 
 
 @bare_kernel
-def _predict(pairs: Pairs, a: Floats, slope: Floats, share: Floats, dv: Floats, out: Floats) -> None:
-    """The multipliers that the linear model expects after a full step, within their bounds."""
+def _predict(
+    pairs: Pairs, a: Floats, slope: Floats, share: Floats, dv: Floats, guess: Floats, keep: float
+) -> None:
+    """A guess stops short of a bound, so that a kink just left is not forgotten at once."""
     for r in range(len(pairs.rows)):
-        common = 0.0
+        common, cap = 0.0, pairs.cap[r]
         for p in range(pairs.starts[r], pairs.starts[r + 1]):
             common += share[p] * dv[p]
         for p in range(pairs.starts[r], pairs.starts[r + 1]):
-            out[p] = min(max(a[p] - slope[p] * dv[p] + share[p] * common, 0.0), pairs.cap[r])
+            linear = a[p] - slope[p] * dv[p] + share[p] * common
+            low, high = keep * guess[p], cap * (1 - keep) + keep * guess[p]
+            guess[p] = min(max(linear, low), high)

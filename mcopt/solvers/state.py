@@ -12,7 +12,7 @@ from .protocol import Iterate, Step
 from .regularisers import regulariser_for
 from .working_set import Ledger, WorkingSet
 
-P = dict(wake=4.0, full=1000, reach=3.0)
+P = dict(wake=4.0, full=6, reach=1.0, nreach=1.5)
 
 
 class State:
@@ -31,7 +31,7 @@ class State:
         self.U, self.V = (self.features.zeros(problem.shape[0]) for _ in range(2))
         self.alpha, support = np.zeros(problem.risk.shape), np.zeros(len(problem.rows), np.int64)
         self.iterations, self.passes, self.moved = 0, 0.0, 0.1
-        self.primal = self.gap = math.inf
+        self.primal = self.gap = self.next_roll_call = math.inf
         if start is not None:
             self.U = self.design.inward(start.coef, start.intercept)
             if start.multipliers is not None and (
@@ -53,8 +53,11 @@ class State:
         The penalty's share of the gap is `mismatch`. A row far from every kink sleeps until the
         weights have moved far enough to matter. For `metric`, see `WorkingSet`.
         """
-        clearance, reach = self.ledger.clearance, P["reach"] * self.moved + 1e-12
-        clearance -= P["wake"] * self.moved
+        caution = 1.0 if metric is not None else P["nreach"]  # Newton pays more for a surprise
+        clearance, reach = self.ledger.clearance, caution * P["reach"] * self.moved + 1e-12
+        clearance -= caution * P["wake"] * self.moved
+        if self.passes + self.iterations / 10 >= self.next_roll_call:
+            self.wake_all()
         rows = np.flatnonzero(clearance < reach)
         if rng is not None:
             rng.shuffle(rows)
@@ -66,6 +69,8 @@ class State:
         self.gap = abs(gap) / self.primal if 0 < self.primal < math.inf else math.inf if gap else 0
         self.passes += len(rows) / len(clearance)
         self.awake = len(rows)
+        if self.awake == len(clearance):
+            self.next_roll_call = self.passes + self.iterations / 10 + P["full"] * (1 + self.iterations / 50)
         return work
 
     def wake_all(self) -> None:
