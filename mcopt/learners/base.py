@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
@@ -78,10 +79,10 @@ class Estimator(BaseEstimator):
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         if (
-            type(X) is np.ndarray
+            type(X) in (np.ndarray, sparse.csr_array, sparse.csr_matrix)
             and X.dtype.kind == "f"
             and X.shape[1:] == (self.predictor_.n_features,)
-            and len(X)
+            and X.shape[0]
             and not hasattr(self, "feature_names_in_")
         ):
             return X
@@ -124,8 +125,9 @@ class Model(Estimator):
         return Examples(features, y, validation.as_weights(sample_weight, features.shape[0]))
 
     def _read(self, X: Any, y: Any) -> tuple[Matrix, Array]:
+        if isinstance(y, list | tuple) or getattr(y, "dtype", np.dtype(int)).kind == "O":
+            validation.encode_labels(y, len(y))  # among text, NaN would become the class "nan"
         X, y = validate_data(self, X, y, **UNCONVERTED)
-        validation.encode_labels(y, len(y))  # names the cause if labels are missing or mixed
         check_classification_targets(y)
         return X, y
 

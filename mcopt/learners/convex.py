@@ -94,6 +94,7 @@ class ConvexModel(Model):
         given = None if isinstance(self.warm_start, bool) else self.warm_start
         names = "solver", "tol", "max_iter", "max_time", "callback"
         return {name: getattr(self, name) for name in names} | {
+            "warn": self._warns,
             "seed": seed_of(self.random_state),
             "warm_start": last[0] if last else given,
         }

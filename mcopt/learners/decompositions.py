@@ -17,7 +17,7 @@ from ..solvers import Solution
 from . import binary
 from .base import Classifier, Examples, ShortfallWarning, seed_of
 from .columns import Columns
-from .convex import SVM_OPTIONS, ConvexModel
+from .convex import SVM_OPTIONS
 from .linear import BinarySVM, ConvexClassifier
 
 
@@ -54,8 +54,9 @@ class Decomposition(ConvexClassifier):
         raise NotImplementedError
 
     def _is_convex(self) -> bool:
-        own = self.estimator
-        return own is None or (isinstance(own, ConvexModel) and own._is_convex())
+        base = self.estimator
+        single = isinstance(base, ConvexClassifier) and not isinstance(base, Decomposition)
+        return base is None or (single and base._is_convex())
 
     @property
     def code_report_(self) -> codes.CodeReport:

@@ -20,6 +20,24 @@ class ConvexClassifier(Classifier, ConvexModel):
 
     class_weight: Any = None
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = not self._is_binary()
+        return tags
+
+    def _is_binary(self) -> bool:
+        """Whether these options allow two classes only."""
+        return False
+
+    def _examples(self, X: Any, y: Any, sample_weight: Any = None) -> Examples:
+        examples = super()._examples(X, y, sample_weight)
+        if self._is_binary() and (count := len(examples.encoded(self.class_weight)[0])) > 2:
+            raise ValueError(
+                "Only binary classification is supported. A binary loss needs two classes, but y "
+                f"has {count}: use a multiclass loss, one-vs-all or all-vs-all"
+            )
+        return examples
+
     def _problem_options(self, examples: Examples) -> dict[str, Any]:
         return super()._problem_options(examples) | {"class_weight": self.class_weight}
 
@@ -53,19 +71,8 @@ class BinarySVM(ConvexClassifier):
 
     loss: str = "hinge"
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
-
-    def _examples(self, X: Any, y: Any, sample_weight: Any = None) -> Examples:
-        examples = super()._examples(X, y, sample_weight)
-        if (count := len(examples.encoded(self.class_weight)[0])) > 2:
-            raise ValueError(
-                f"Only binary classification is supported. BinarySVM needs two classes, but y has "
-                f"{count}: use MulticlassSVM, OneVsAll or AllVsAll"
-            )
-        return examples
+    def _is_binary(self) -> bool:
+        return True
 
     def _problem(self, examples: Examples) -> Problem:
         options = self._problem_options(examples)
@@ -90,9 +97,15 @@ class LinearClassifier(ConvexClassifier):
         """Fit to X and y. `row_data` reaches a custom loss as its third argument."""
         return self._fit_data(X, y, sample_weight, row_data=row_data)
 
+    @property
+    def _loss(self) -> Any:
+        return losses.NAMED.get(self.loss) if isinstance(self.loss, str) else self.loss
+
+    def _is_binary(self) -> bool:
+        return getattr(self._loss, "margin", None) == "binary"
+
     def _is_logistic(self) -> bool:
-        loss = losses.NAMED.get(self.loss) if isinstance(self.loss, str) else self.loss
-        return isinstance(loss, losses.Logistic)
+        return isinstance(self._loss, losses.Logistic)
 
     @only_if(_is_logistic)
     def predict_proba(self, X: Any) -> Array:

@@ -44,6 +44,9 @@ class Perceptron(Classifier):
     def _fit(self, examples: Examples) -> Self:
         mode = validation.one_of(self.intercept, "a perceptron's intercept", ("penalized", "none"))
         max_iter = validation.count(self.max_iter, "max_iter")
+        for name in ("average", "shuffle", "keep_updates"):
+            if getattr(self, name) not in (False, True):
+                raise ValueError(f"{name} must be True or False, not {getattr(self, name)!r}")
         rng = np.random.default_rng(seed_of(self.random_state))
         classes, examples = examples.encoded()
         rows, features = np.flatnonzero(examples.weights), examples.features

@@ -35,7 +35,9 @@ def as_matrix(X: Any, n_features: int) -> Matrix:
 
 def in_blocks(function: Callable[[Matrix], Array], X: Matrix, width: int) -> Array:
     """Apply `function`, which needs `width` numbers a row, to X's rows in bounded memory."""
-    n, step = X.shape[0], max(BLOCK_SIZE // max(width, 1), 64)
+    # Slicing a sparse matrix copies it, so its blocks may need a fraction of its own size.
+    size = max(BLOCK_SIZE, X.nnz // 4) if sparse.issparse(X) else BLOCK_SIZE
+    n, step = X.shape[0], max(size // max(width, 1), 64)
     if n <= step:
         return function(X)
     first = function(X[:step])
