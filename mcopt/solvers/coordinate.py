@@ -25,7 +25,7 @@ from ..problems.penalties import Penalty
 from .protocol import Run, Solver, Step
 from .state import State
 
-P = dict(rho=0.04, floor=2.0, qd=.5, qs=.98, verbose=0, first=0, inc=1.0, most=8, c=1.0, gain=0.25, clip=2.0, size=10, block=8)
+P = dict(rho=0.04, floor=3.0, qd=.5, qs=.98, verbose=0, first=0, inc=1.0, most=8, c=1.0, gain=0.25, clip=2.0, size=10, block=8, idle=8, cut=.7, b=0.25, bq=3.0)
 
 
 @dataclass(frozen=True)
@@ -59,16 +59,17 @@ class Ascent:
         spread = np.minimum(energy, 3 * usual) @ state.regulariser.inverse or 1.0
         multiplier = min(float(state.form.cap.mean()), P["size"] / spread)
         self.strength = P["rho"] * multiplier * len(state.alpha) / len(U)
-        self.damping = self.strength * self.shape
+        self.damping = self._damping()
         # Throughout, V = ridge U + damping (U - anchor).
         self.anchor = U - (state.V - self.ridge * U) / self.damping if run.start else U.copy("K")
         self.before, self.sweeps, self.stalled = U.copy("K"), P["first"], False
+        self.boldness, self.best, self.idle = P["c"], math.inf, 0
         self.rigid = np.zeros(len(energy))
 
     def epoch(self) -> Iterator[Step]:
         """A scan, which is also a pass, and then the sweeps."""
         state, rng, U = self.state, self.run.rng, self.state.U
-        carried, self.damping = self.damping, self.strength * self.shape
+        carried, self.damping = self.damping, self._damping()
         metric = 1 / (self.ridge + self.damping)
         lag, size = self._advance(self.anchor, carried * metric)
         mismatch = (carried * carried * lag) @ state.regulariser.inverse / 2
@@ -97,11 +98,23 @@ class Ascent:
         self._rebalance(change @ self.damping, _distance(work.pairs, work.step, a, start))
         self.sweeps = min(self.sweeps + P["inc"], P["most"])
 
+    def _damping(self) -> Floats:
+        damping, design = self.strength * self.shape, self.state.design
+        if design.free:  # its scale is its own, and it must not shorten the steps of the rest
+            rest = design.energy[:-1] @ (1 / (self.ridge + damping))[:-1]
+            damping[-1] = max(P["b"] * self.strength, P["bq"] / rest if rest > 1e-6 / self.strength else 0)
+        return damping
+
     def _rebalance(self, primal: float, dual: float) -> None:
         """Adjust the damping until both sides travel equally far, each in its own metric."""
         self.stalled = primal + dual <= 1e-30 * self.state.primal < math.inf
+        # Too much momentum shows as a gap that has stopped falling.
+        self.idle = 0 if self.state.gap < self.best else self.idle + 1
+        self.best = min(self.best, self.state.gap)
+        if self.idle >= P["idle"]:
+            self.idle, self.best, self.boldness = 0, self.state.gap, max(self.boldness * P["cut"], 0.2)
         if primal > 0 and dual > 0:
-            self.strength *= min(max((P["c"] * dual / primal) ** P["gain"], 1 / P["clip"]), P["clip"])
+            self.strength *= min(max((self.boldness * dual / primal) ** P["gain"], 1 / P["clip"]), P["clip"])
 
     def _advance(self, anchor: Floats, momentum: Floats) -> Floats:
         """`U, anchor = U + momentum (U - anchor), U`. Gives column squares of U - anchor, and U."""

@@ -32,6 +32,8 @@ class Design:
         self.centre = np.zeros(self.width)
         self.axes: Floats | None = None  # orthonormal columns that span the rows
         self.kept: Ints | None = None  # the columns of sparse data that are ever used
+        if sparse.issparse(X) and 3 * X.nnz >= 2 * X.shape[0] * X.shape[1]:
+            X = X.toarray()  # so few zeros that the array is the smaller
         matrix = self._from_sparse(X) if sparse.issparse(X) else self._from_dense(X, rotate)
         self.features = Features.trusted(matrix)
         self.ridge = np.ones(matrix.shape[1])

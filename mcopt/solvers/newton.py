@@ -24,7 +24,6 @@ from .newton_system import dot, newton_direction
 from .protocol import Run, Solver, Step
 from .response import Response
 from .state import State
-from .working_set import WorkingSet
 
 P = dict(kappa=2.0, grow=5.0, eta=0.1, verbose=0, ls=0.2, keep=8)
 SMALL = 10_000  # up to this size of Kesler's matrix, finishing exactly costs next to nothing
@@ -69,40 +68,50 @@ def _outer_steps(state: State, tol: float, exact: bool) -> Iterator[Step]:
     """If `exact`, go on past `tol` until the weights stand still."""
     state.moved = min(max(state.moved, 1e-6), 1.0)
     held = state.alpha.sum() / max(np.count_nonzero(state.alpha), 1)
-    sigma = P["kappa"] * (held or min(state.form.cap.mean(), 1.0)) / state.moved
-    ceiling, best, idle, extra, moved = 1e8 * sigma * state.moved, math.inf, 0, 0, math.inf
-    last = math.inf
+    held = held or min(float(state.form.cap.mean()), 1.0)  # the size of a typical multiplier
+    sigma, moved = P["kappa"] * held / state.moved, math.inf
+    best, last, idle, extra = math.inf, math.inf, 0, 0
     state.wake_all()
     while True:
         penalty, conjugate = state.regulariser.estimate(state.U, state.V)
         work = state.scan(penalty, penalty + conjugate - dot(state.U, state.V))
-        met = state.gap <= tol
-        extra += met
+        extra += state.gap <= tol
         polishing = exact and moved > 1e-10 and extra < 8
         if P["verbose"]:
             print(f"it {state.iterations} gap {state.gap:.2e} sigma {sigma:.2g} moved {state.moved:.1e} pairs {len(work)} rows {len(work.pairs.rows)} awake {state.awake}")
-        due = (met and not polishing) or (state.problem.hard and state.gap == math.inf)
-        yield state.step(work, work.alpha, "", due, polishing)
+        unseparated = state.problem.hard and state.gap == math.inf  # the driver seeks a witness
+        yield state.step(work, work.alpha, "", (state.gap <= tol and not polishing) or unseparated, polishing)
+
+        # Violations are known to 1e-16, and a multiplier takes sigma times that error.
+        held = max(held, work.alpha.sum() / max(np.count_nonzero(work.alpha), 1))
+        idle = 0 if state.gap < 0.9 * best else idle + 1
+        if idle > (3 if moved < 1e-10 and sigma >= 1e8 * held else 60):
+            return
         if state.gap > 30 * last:  # rows from outside the working set have come into play
             sigma /= P["grow"] ** 2
-        last = state.gap
-        idle = 0 if state.gap < 0.9 * best else idle + 1
-        best = min(best, state.gap)
-        if idle > (3 if moved < 1e-10 else 50):
-            return
+        sigma, best, last = min(sigma, 1e8 * held), min(best, state.gap), state.gap
+
         state.regulariser.renew(state.U, sigma)
         before, start = state.U.copy("K"), state.iterations
-        yield from _minimise(state, work, sigma, 1e-16 if exact else tol, polishing)
+        response = Response(work, sigma)
+        yield from _minimise(state, response, 1e-16 if exact else tol, polishing)
         moved = state.movement(_column_squares(state.U - before))
+        if moved > 100 * state.moved < 100 and len(work) < state.alpha.size - len(state.alpha):
+            # The pairs left out would have held the weights back: try again with more of them.
+            state.U[...], state.moved = before, min(moved / 10, 100 * state.moved, 1.0)
+            state.store(work, work.alpha)
+            continue
+        state.store(work, response.a)
+        work.add_pull(response.a - work.alpha, state.V)
         state.moved = max(moved, state.moved / P["keep"])
-        sigma = min(sigma * (P["grow"] if state.iterations - start < 10 else 1.5), ceiling)
+        sigma *= P["grow"] if state.iterations - start < 10 else 1.5
 
 
 def _minimise(
-    state: State, work: WorkingSet, sigma: float, tol: float, polishing: bool
+    state: State, response: Response, tol: float, polishing: bool
 ) -> Iterator[Step]:
     """Newton steps on one subproblem, until its error is small beside the outer step."""
-    regulariser, response = state.regulariser, Response(work, sigma)
+    regulariser, work, sigma = state.regulariser, response.work, response.sigma
     relative = getattr(state.problem.loss, "margin", None) == "relative"
     a, U = response.a, state.U
     for _ in range(40):
@@ -134,8 +143,6 @@ def _minimise(
             print(f"     t {t:.3f} rank {face.rank} edges {face.n_edges} dec {decrease:.2e} prox {outer:.2e}")
         if decrease <= P["eta"] * outer or t * np.abs(dv).max(initial=0.0) < 1e-14:
             break
-    state.store(work, a)
-    work.add_pull(a - work.alpha, state.V)
 
 
 def _column_squares(W: Floats) -> Floats:

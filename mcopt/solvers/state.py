@@ -31,6 +31,8 @@ class State:
         self.U, self.V = (self.features.zeros(problem.shape[0]) for _ in range(2))
         self.alpha, support = np.zeros(problem.risk.shape), np.zeros(len(problem.rows), np.int64)
         self.iterations, self.passes, self.moved = 0, 0.0, 0.1
+        self.stretch, self.most = 1.0, min(float(self.form.cap.max()), 1e200) * self.form.top
+        self.rounding = 1e-16 * self.most * len(self.alpha)
         self.primal = self.gap = self.next_roll_call = math.inf
         if start is not None:
             self.U = self.design.inward(start.coef, start.intercept)
@@ -62,11 +64,18 @@ class State:
         if rng is not None:
             rng.shuffle(rows)
         work = WorkingSet(self.features, self.form, self.U, self.ledger, rows, reach, metric)
-        self.primal, gap = penalty + float(self.ledger.cost.sum()), mismatch + work.slack
-        if self.problem.hard:
-            self.primal = penalty / (1 - work.worst) ** 2 if work.worst < 1 else math.inf
-            gap += self.primal - penalty
-        self.gap = abs(gap) / self.primal if 0 < self.primal < math.inf else math.inf if gap else 0
+        risk = math.inf if self.problem.hard else float(self.ledger.cost.sum())
+        gap = mismatch + work.slack - (0.0 if self.problem.hard else risk)
+        # Where every margin is all but met, stretching the weights to meet them may cost less.
+        # Weights that move during the scan need some room to spare.
+        shortfall = work.worst * (1 if metric is None else 2) + 1e-13
+        self.stretch = 1.0
+        if shortfall < 1 and self.form.power == 1:
+            stretching = penalty / (1 - shortfall) ** 2 - penalty
+            if stretching < risk + self.rounding and self.ledger.cost.max() <= work.worst * self.most:
+                risk, self.stretch = stretching, 1 / (1 - shortfall)
+        self.primal, gap = penalty + risk, abs(gap + risk)
+        self.gap = gap / self.primal if 0 < self.primal < math.inf else math.inf if gap else 0.0
         self.passes += len(rows) / len(clearance)
         self.awake = len(rows)
         if self.awake == len(clearance):
@@ -92,6 +101,7 @@ class State:
 
         def iterate() -> Iterate:
             self.store(work, a)
-            return Iterate(*self.design.outward(self.regulariser.point(self.U)), self.alpha)
+            U, stretch = self.regulariser.point(self.U), self.stretch if due else 1.0
+            return Iterate(*self.design.outward(U if stretch == 1 else stretch * U), self.alpha)
 
         return Step(self.iterations, self.passes, iterate, due, polishing, solver)

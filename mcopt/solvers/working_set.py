@@ -127,7 +127,7 @@ def _scan(
         for j in range(count):
             v[j], a[j] = space[3, columns[j]], ledger.alpha[i, columns[j]]
             slack -= a[j] * v[j]
-            if cap == math.inf:
+            if v[j] > 0:
                 worst = max(worst, v[j] / form.target[g, columns[j]])
         if cap < math.inf:
             ledger.cost[i] = cap * terms.loss(v, form.top, form.power, score)
