@@ -1,8 +1,11 @@
 """The calculus of cvxpy's non-linear atoms, with their kinks rounded off on request.
 
-An atom with a kink is `max a . x` over a set of slopes a. Smoothing by mu replaces it with a
-differentiable function that lies a little above it, and whose gradient stays in that set. So
-`a . x` is a plane below the true atom, whatever mu is. At mu = 0 it is a tangent.
+An atom with a kink is `max a . x` over a set of slopes a. Smoothing by mu makes it
+
+    max a . x - mu |a - centre|^2 / 2
+
+which is differentiable. Its gradient a is in the same set, so `a . x` is a plane below the true
+atom, whatever mu and the centre are. At mu = 0 it is a tangent.
 """
 
 import math
@@ -34,7 +37,7 @@ class Local(NamedTuple):
     excess: Floats | None = None
 
 
-Rule = Callable[[Floats, float], Local]
+Rule = Callable[[Floats, float, Any], Local]  # of x, mu and the centre (None at first)
 
 
 def line_sums(x: Floats) -> Floats:
@@ -42,23 +45,24 @@ def line_sums(x: Floats) -> Floats:
     return x @ np.ones((x.shape[1], 1))
 
 
-def _pos(x: Floats, mu: float) -> Local:
+def _pos(x: Floats, mu: float, centre: Any) -> Local:
     if not mu:
         return Local(np.maximum(x, 0.0), 1.0 * (x > 0), lambda: (0.0, None))
-    a = np.clip(x / mu + 0.5, 0.0, 1.0)
-    excess = mu / 2 * a * (1 - a)
-    return Local(a * x + excess, a, lambda: ((excess > 0) / mu, None), excess)
+    centre = 0.5 if centre is None else centre
+    a = np.clip(x / mu + centre, 0.0, 1.0)
+    excess = -mu / 2 * (a - centre) ** 2
+    return Local(a * x + excess, a, lambda: (((a > 0) & (a < 1)) / mu, None), excess)
 
 
-def _sum_largest(k: float, x: Floats, mu: float) -> Local:
-    a = np.empty(x.shape)
-    pivots = x.max(axis=1) if k <= 1 else np.sort(x, axis=1)[:, -math.ceil(k)].copy()
-    _share_out(np.require(x, requirements="CW"), pivots, k, max(mu, 1e-300), a)
-    room = a * (1 - a)
-    excess = mu / 2 * line_sums(room)
+def _sum_largest(k: float, x: Floats, mu: float, centre: Any) -> Local:
+    centre = 0.0 if centre is None else centre
+    a = np.ascontiguousarray(x + mu * centre)
+    pivots = a.max(axis=1) if k <= 1 else np.sort(a, axis=1)[:, -math.ceil(k)].copy()
+    _share_out(a, pivots, k, max(mu, 1e-300))
+    excess = -mu / 2 * line_sums((a - centre) ** 2)
 
     def curvature() -> tuple[Floats, Floats]:
-        free = 1.0 * (room > 0)
+        free = 1.0 * ((a > 0) & (a < 1))
         count = line_sums(free)
         free *= count > 1
         return free / mu, free / np.sqrt(mu * np.maximum(count, 1))
@@ -67,18 +71,18 @@ def _sum_largest(k: float, x: Floats, mu: float) -> Local:
 
 
 @bare_kernel
-def _share_out(x: Floats, pivots: Floats, k: float, mu: float, a: Floats) -> None:
+def _share_out(x: Floats, pivots: Floats, k: float, mu: float) -> None:
     """Project each line of `x / mu` on `0 <= a <= 1, sum a = k`, given its k-th largest entry."""
     for i in range(len(x)):
-        z = a[i]
+        z = x[i]
         for j in range(len(z)):  # entries further than mu from the pivot are 0 or 1 in any case
-            z[j] = min(max((x[i, j] - pivots[i]) / mu, -1.0), 1.0)
+            z[j] = min(max((z[j] - pivots[i]) / mu, -1.0), 1.0)
         threshold = find_threshold(z, -1.0, 1.0, 0.0, k, 0.0)
         for j in range(len(z)):
             z[j] = min(max(z[j] - threshold, 0.0), 1.0)
 
 
-def _norm(p: float, x: Floats, mu: float) -> Local:
+def _norm(p: float, x: Floats, mu: float, _: Any) -> Local:
     """The p-norm of each line, with mu as one more entry."""
     unit = np.abs(x).max(axis=1, keepdims=True) + max(mu, 1e-300)
     value = unit * (line_sums(np.abs(x / unit) ** p) + (mu / unit) ** p) ** (1 / p)
@@ -92,7 +96,7 @@ def _norm(p: float, x: Floats, mu: float) -> Local:
     return Local(value, a, curvature, mu * (mu / value) ** (p - 1) if mu else None)
 
 
-def _log_sum_exp(x: Floats, _: float) -> Local:
+def _log_sum_exp(x: Floats, *_: Any) -> Local:
     peak = x.max(axis=1, keepdims=True)
     a = np.exp(x - peak)
     total = line_sums(a)
@@ -100,22 +104,22 @@ def _log_sum_exp(x: Floats, _: float) -> Local:
     return Local(peak + np.log(total), a, lambda: (a, a))
 
 
-def _exp(x: Floats, _: float) -> Local:
+def _exp(x: Floats, *_: Any) -> Local:
     value = np.exp(x)
     return Local(value, value, lambda: (value, None))
 
 
-def _logistic(x: Floats, _: float) -> Local:
+def _logistic(x: Floats, *_: Any) -> Local:
     a = expit(x)
     return Local(np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))), a, lambda: (a * (1 - a), None))
 
 
-def _huber(M: float, x: Floats, _: float) -> Local:
+def _huber(M: float, x: Floats, *_: Any) -> Local:
     half = np.clip(x, -M, M)
     return Local(half * (2 * x - half), 2 * half, lambda: (2.0 * (half == x), None))
 
 
-def _power(p: float, x: Floats, _: float) -> Local:
+def _power(p: float, x: Floats, *_: Any) -> Local:
     size = np.abs(x)
     lower = size ** (p - 1)
     return Local(
@@ -123,6 +127,24 @@ def _power(p: float, x: Floats, _: float) -> Local:
         np.copysign(p * lower, x),
         lambda: (p * (p - 1) * np.maximum(size, NEAR_ZERO) ** (p - 2), None),
     )
+
+
+def _signed(rule: Rule, argument: Any) -> Rule:
+    """An even function is monotone only on one side of 0, which a smoothed argument may cross."""
+    if not (argument.is_nonneg() or argument.is_nonpos()):
+        return rule
+    side = np.maximum if argument.is_nonneg() else np.minimum
+
+    def one_sided(x: Floats, mu: float, centre: Any) -> Local:
+        local = rule(side(x, 0.0), mu, centre)
+
+        def curvature() -> tuple[Floats, Floats | None]:
+            diagonal, u = local.curvature()
+            return diagonal * (side(x, 0.0) != 0), u
+
+        return local._replace(curvature=curvature)
+
+    return one_sided
 
 
 def entrywise_rule(atom: Any) -> Rule | None:
@@ -135,10 +157,11 @@ def entrywise_rule(atom: Any) -> Rule | None:
         case cp.logistic():
             return _logistic
         case cp.atoms.elementwise.huber.HuberAtom():
-            return partial(_huber, float(atom.M.value))
+            return _signed(partial(_huber, float(atom.M.value)), atom.args[0])
         case cp.atoms.Power() if (p := float(atom.p.value)) > 1:
             everywhere = math.log2(p).is_integer()  # cvxpy confines other powers to x >= 0
-            return partial(_power, p) if everywhere or atom.args[0].is_nonneg() else None
+            if everywhere or atom.args[0].is_nonneg():
+                return _signed(partial(_power, p), atom.args[0])
     return None
 
 
@@ -152,7 +175,7 @@ def reducing_rule(atom: Any) -> Rule | None:
         case cp.log_sum_exp():
             return _log_sum_exp
         case cp.atoms.Pnorm() if atom.p > 1:
-            return partial(_norm, float(atom.p))
+            return _signed(partial(_norm, float(atom.p)), atom.args[0])
     return None
 
 
@@ -170,7 +193,7 @@ def simplified(atom: Any) -> Any:
         case cp.minimum():
             return -cp.maximum(*(-argument for argument in atom.args))
         case cp.abs():
-            return 2 * cp.pos(x) - x
+            return x if x.is_nonneg() else -x if x.is_nonpos() else 2 * cp.pos(x) - x
         case cp.min():
             return -cp.max(-x, **along)
         case cp.atoms.norm1():

@@ -6,7 +6,7 @@ and planes are only ever averaged, so a minorant holds whatever the solver says.
 
 import math
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -15,75 +15,24 @@ from scipy.optimize import nnls
 from ..kernels.rows import Floats, Ints
 from .balance import ROUNDING
 from .risk import Minorant
-from .tape import Expansion, Tape
+from .row_losses import SHARP, Planes, Rounding, RowLosses
 
 if TYPE_CHECKING:
     from .custom import CustomLoss
 
-BLOCK_ENTRIES, BLOCK_ROWS = 40_000, 2500  # a block's intermediate values should stay in the cache
 FEW_ROWS = 1000
 
 
 class Contact(NamedTuple):
     """A custom loss's multipliers: the n x K scores at which to take each row's plane.
 
-    smoothing: that of the loss, whose slopes then vary continuously across its kinks.
+    rounding: that of the loss, whose slopes then vary continuously across its kinks.
     slopes: if given, tangents near the scores are mixed so as to have these slopes.
     """
 
     scores: Floats
-    smoothing: float = 0.0
+    rounding: Rounding = SHARP
     slopes: Floats | None = None
-
-
-class Planes(NamedTuple):
-    """Row i's loss is at least `offsets[i] + slopes[i] . s`, for all scores s."""
-
-    slopes: Floats
-    offsets: Floats
-
-
-class RowLosses:
-    """The loss of some rows, as a function of their scores."""
-
-    def __init__(self, risk: "CustomRisk", rows: Ints) -> None:
-        count = max(len(rows) * risk.n_classes // BLOCK_ENTRIES, len(rows) // BLOCK_ROWS) + 1
-        blocks = np.array_split(rows, min(count, len(rows)))
-        self.tapes = [risk.loss.tape(risk.labels, risk.n_classes, block) for block in blocks]
-        self.cuts = np.cumsum([len(block) for block in blocks[:-1]], dtype=np.int64)
-
-    def near(self, scores: Floats, smoothing: float = 0.0) -> "Nearby":
-        """The losses near these scores."""
-        return Nearby(self.tapes, self.cuts, scores, smoothing)
-
-
-class Nearby:
-    """The `Expansion` of each block of rows, as one."""
-
-    def __init__(self, tapes: list[Tape], cuts: Ints, scores: Floats, smoothing: float) -> None:
-        self.scores, self.cuts = scores, cuts
-        blocks = zip(tapes, np.split(scores, cuts), strict=True)
-        self.blocks = [Expansion(tape, block, smoothing) for tape, block in blocks]
-        self.values: Floats = np.concatenate([block.value for block in self.blocks])
-        self.smoothing = smoothing
-
-    @cached_property
-    def slopes(self) -> Floats:
-        """Each row's gradient."""
-        return np.concatenate([block.slope for block in self.blocks])
-
-    def hessian_times(self, directions: Floats) -> Floats:
-        """Each row's Hessian times its direction."""
-        blocks = zip(self.blocks, np.split(directions, self.cuts), strict=True)
-        return np.concatenate([block.hessian_times(part) for block, part in blocks])
-
-    @np.errstate(all="ignore")
-    def planes(self) -> Planes:
-        """Planes below the true loss. One that could not be made has an offset of -inf or NaN."""
-        offsets = self.values - np.einsum("ik,ik->i", self.slopes, self.scores)
-        if self.smoothing:
-            offsets -= np.concatenate([block.excess() for block in self.blocks])
-        return Planes(self.slopes, np.where(np.isfinite(offsets), offsets, -np.inf))
 
 
 class CustomRisk:
@@ -98,7 +47,10 @@ class CustomRisk:
     @cached_property
     def whole(self) -> RowLosses:
         """The loss of every row."""
-        return RowLosses(self, np.arange(len(self.labels)))
+        return self._of(np.arange(len(self.labels)))
+
+    def _of(self, rows: Ints) -> RowLosses:
+        return RowLosses(partial(self.loss.tape, self.labels, self.n_classes), rows, self.n_classes)
 
     @property
     def foreign_atom(self) -> str | None:
@@ -116,7 +68,7 @@ class CustomRisk:
         """A subgradient of each row's unweighted loss. `scores` are those of `rows`, if given."""
         if not len(scores):
             return np.zeros(scores.shape)
-        slopes = (self.whole if rows is None else RowLosses(self, rows)).near(scores).slopes
+        slopes = (self.whole if rows is None else self._of(rows)).near(scores).slopes
         if not np.isfinite(slopes).all():
             raise ValueError(
                 "the loss has no finite subgradient at these scores: it overflows, they are "
@@ -132,12 +84,12 @@ class CustomRisk:
         """The minorant at a `Contact`. Its multipliers are the pulls, `-C u_i slope_i`."""
         if not isinstance(multipliers, Contact):
             return None  # slopes alone do not say how high their planes lie
-        scores, smoothing, wanted = multipliers
-        if not smoothing >= 0 or not np.isfinite(scores).all():
+        scores, rounding, wanted = multipliers
+        if not rounding.mu >= 0 or not np.isfinite(scores).all():
             return None
 
         def shifted(shift: Any) -> Planes:
-            return self.whole.near(scores + shift, smoothing).planes()
+            return self.whole.near(scores + shift, rounding).planes()
 
         radius = 1e-4 * max(math.sqrt(np.mean(scores**2)), 1e-2)
         planes: Planes | None
@@ -146,7 +98,7 @@ class CustomRisk:
             return None
         if (
             balanced
-            and (planes := _balance(planes, shifted, self.costs, smoothing + radius)) is None
+            and (planes := _balance(planes, shifted, self.costs, rounding.mu + radius)) is None
         ):
             return None
         pull = -self.costs[:, None] * planes.slopes
@@ -165,7 +117,7 @@ class CustomRisk:
             return 0.0
         kinds = self.labels if self.loss.row_data is None else np.arange(len(self.labels))
         _, rows, kind = np.unique(kinds, return_index=True, return_inverse=True)
-        losses, zeros = RowLosses(self, rows), np.zeros((len(rows), self.n_classes))
+        losses, zeros = self._of(rows), np.zeros((len(rows), self.n_classes))
         for radius in (1e3, 30.0):  # the first may overflow
             flat = _match(lambda s: losses.near(zeros + s).planes(), zeros, zeros, radius, 0.0)
             if np.abs(flat.slopes).max() <= ROUNDING and np.isfinite(flat.offsets).all():

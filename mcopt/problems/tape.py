@@ -28,11 +28,15 @@ class Result(NamedTuple):
     local: Local | None = None
 
 
+Evaluate = Callable[[list[Floats], float, Any], Result]
+Centres = dict[int, Floats]  # the slopes of the smoothed atoms, by their places
+
+
 class Node(NamedTuple):
-    """A step of the computation: `evaluate(values of the inputs, smoothing)`."""
+    """A step of the computation: `evaluate(values of the inputs, mu, centre)`."""
 
     inputs: list[int]
-    evaluate: Callable[[list[Floats], float], Result]
+    evaluate: Evaluate
 
 
 class Tape:
@@ -75,7 +79,7 @@ class Tape:
         self.foreign.append(atom)
         return self._add(inputs, partial(_foreign, atom, live, values))
 
-    def _add(self, inputs: list[int], evaluate: Callable[[list[Floats], float], Result]) -> int:
+    def _add(self, inputs: list[int], evaluate: Evaluate) -> int:
         self.nodes.append(Node(inputs, evaluate))
         return len(self.nodes)
 
@@ -84,16 +88,17 @@ class Tape:
 
 
 class Expansion:
-    """A tape's expression near a point, with its kinks smoothed by `smoothing`.
+    """A tape's expression near a point, with its kinks smoothed by `mu` about `centres`.
 
     Derivatives are those of the sum of its entries. Outside its domain the value is infinite.
     """
 
     @np.errstate(all="ignore")
-    def __init__(self, tape: Tape, point: Floats, smoothing: float = 0.0) -> None:
+    def __init__(self, tape: Tape, point: Floats, mu: float = 0.0, centres: Centres | None = None) -> None:
         self.tape, self.results = tape, [Result(point, [])]
-        for inputs, evaluate in tape.nodes:
-            self.results.append(evaluate([self.results[i].value for i in inputs], smoothing))
+        for place, (inputs, evaluate) in enumerate(tape.nodes, 1):
+            values = [self.results[i].value for i in inputs]
+            self.results.append(evaluate(values, mu, centres.get(place) if centres else None))
         value = self.results[tape.output].value
         self.value: Floats = np.where(np.isfinite(value), value, np.inf)
 
@@ -105,6 +110,10 @@ class Expansion:
     @cached_property
     def _adjoints(self) -> dict[int, Floats]:
         return self._backward({self.tape.output: np.ones(self.value.shape)})
+
+    def centres(self) -> Centres:
+        """Centres at this point's own slopes. Smoothing about them costs nothing at the optimum."""
+        return {i: local.slope for i, local in self._locals() if local.excess is not None}
 
     def excess(self) -> Floats:
         """How far `value` is above the plane with this slope that lies below the true function.
@@ -159,20 +168,20 @@ class Expansion:
         return weights
 
 
-def _affine(maps: list[Map], constant: Floats | None, inputs: list[Floats], _: float) -> Result:
+def _affine(maps: list[Map], constant: Floats | None, inputs: list[Floats], *_: Any) -> Result:
     first, *rest = (linear.apply(x) for linear, x in zip(maps, inputs, strict=True))
     return Result(sum(rest if constant is None else [*rest, constant], first), maps)
 
 
-def _curved(rule: atoms.Rule, inputs: list[Floats], smoothing: float) -> Result:
-    local = rule(inputs[0], smoothing)
+def _curved(rule: atoms.Rule, inputs: list[Floats], mu: float, centre: Any) -> Result:
+    local = rule(inputs[0], mu, centre)
     slope, entrywise = local.slope, local.slope.shape == local.value.shape
     apply = (lambda x: slope * x) if entrywise else (lambda x: line_sums(slope * x))
     return Result(local.value, [Map(apply, lambda g: slope * g)], local)
 
 
 def _foreign(
-    atom: Any, live: list[int], constants: list[Floats], inputs: list[Floats], _: float
+    atom: Any, live: list[int], constants: list[Floats], inputs: list[Floats], *_: Any
 ) -> Result:
     """Ask cvxpy. Entries outside the domain get the value NaN, and a missing slope is NaN too."""
     values, inside = list(constants), list(constants)

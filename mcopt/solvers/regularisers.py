@@ -67,7 +67,7 @@ class Regulariser:
         return penalty, conjugate + (_imbalance(U, V) if self.design.free else 0.0)
 
 
-P = dict(kappa=1.0, eps=1e-3, power=1.0, sec=1, epow=1.0, top=1e9)
+P = dict(kappa=10.0, eps=1e-3, power=1.0, sec=1, epow=1.0, top=1e9)
 
 
 class Envelope(Regulariser):

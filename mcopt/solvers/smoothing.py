@@ -26,7 +26,7 @@ from .newton_system import cholesky
 from .protocol import Iterate, Run, Solver, Step
 from .regularisers import Curvature, regulariser_for
 
-P = dict(mu=1.0, shrink=0.3, eta=0.1, extra=1.0, verbose=0, lm=1.0)
+P = dict(mu=1.0, shrink=0.3, eta=0.1, extra=1.0, verbose=0, grow=1.0, hard=8, slow=0.7, lm=0.0, c=1.0, up=3.0, d=1.0, eta2=0.1)
 
 
 @dataclass(frozen=True)
@@ -54,28 +54,32 @@ class Smoothing(Solver):
 
     def steps(self, problem: Problem, run: Run) -> Iterator[Step]:
         """Each step is a Newton step."""
-        from ..problems.tangents import Contact
+        from ..problems.tangents import Contact, Rounding
 
         risk, regulariser = problem.risk, regulariser_for(problem)
         design, costs = regulariser.design, risk.costs
         features, K = design.features, problem.shape[0]
         U = features.zeros(K) if run.start is None else design.inward(*run.start[:2])
         mu = P["mu"]
+        pen = problem.penalty
+        e = design.energy[:-1] if design.free else design.energy
+        strength = min(1.0, P["c"] * (pen.l2 / e.sum() + P["d"] * pen.l1 / np.sqrt(e.sum())) / costs.mean())
+        costs = strength * risk.costs
         sigma = costs.mean() / mu
         regulariser.renew(U, sigma)
-        near = risk.whole.near(features.scores(U), mu)
+        near = risk.whole.near(features.scores(U), Rounding(mu))
         iterations, last, damping = 0, None, 0.0
         level = math.inf
 
         def iterate() -> Iterate:
-            return Iterate(*design.outward(regulariser.point(U)), Contact(near.scores, near.smoothing))
+            return Iterate(*design.outward(regulariser.point(U)), Contact(near.scores, near.rounding))
 
         while True:
             for inner in range(1, 50):
                 residual = -features.combine(costs[:, None] * near.slopes) - regulariser.gradient(U)
                 curvature = regulariser.curvature(U)
                 curvature = curvature._replace(diagonal=curvature.diagonal + damping * design.energy)
-                direction = newton_direction(risk, near, features, curvature, residual, run.rng)
+                direction = newton_direction(risk, near, features, curvature, residual, run.rng, costs)
                 decrease = float(np.einsum("kj,kj->", residual, direction))
                 iterations += 1
                 if not decrease > 0:
@@ -88,7 +92,7 @@ class Smoothing(Solver):
 
                 def derivative(t: float) -> float:
                     nonlocal near
-                    near = risk.whole.near(start + t * change, mu)
+                    near = risk.whole.near(start + t * change, near.rounding)
                     tried.append(t)
                     slope = bend(t) - base + float(np.vdot(near.slopes, weighted))
                     return slope if math.isfinite(slope) else math.inf
@@ -108,41 +112,41 @@ class Smoothing(Solver):
                 gap = rough + abs(penalty + conjugate - float(np.einsum("kj,kj->", U, V)))
                 if P["verbose"]:
                     print(f"{iterations} mu {mu:.1e} t {t:.3f} ({len(tried)-1}) dec {decrease/size:.1e} rough {rough/size:.1e} gap {gap/size:.1e} prog {regulariser.progress(U)/size:.1e} damp {damping:.1e} size {size}")
-                yield Step(iterations, iterations, iterate, gap <= run.tol * size)
-                level = regulariser.progress(U) + (rough if rough > run.tol * size / 2 else 0.0)
+                yield Step(iterations, iterations, iterate, gap <= run.tol * size and strength == 1)
+                prox = float(costs @ np.abs(near.planes().at(near.scores) - near.values))
+                level = regulariser.progress(U) + 2 * prox * (rough > run.tol * size / 2)
+                if strength < 1:
+                    level = P["eta2"] / P["eta"] * size
                 if decrease <= P["eta"] * level + 1e-14 * size:
                     break
+            if strength < 1:
+                strength = min(1.0, strength * P["up"])
+                costs = strength * risk.costs
+                regulariser.renew(U, sigma)
+                near = risk.whole.near(near.scores, near.recentred(mu * P['grow']))
+                continue
             sigma = min(sigma / P["shrink"], 1e8 * costs.mean())
             regulariser.renew(U, sigma)
             if rough > run.tol * size / 2:
-                mu *= P["shrink"]
+                mu *= P["shrink"] if inner < P["hard"] else P["slow"]
                 if mu < 1e-11:
                     return
-                near = risk.whole.near(near.scores, mu)
-                previous, last = last, U
-                if previous is not None and P["extra"]:
-                    ahead = U + P["extra"] * P["shrink"] * (U - previous)
-                    there = risk.whole.near(features.scores(ahead), mu)
-                    if costs @ (there.values - near.values) + regulariser.estimate(ahead, V)[0] < penalty:
-                        U, near = ahead, there
+                near = risk.whole.near(near.scores, near.recentred(mu))
             elif inner == 1 and level <= 1e-15 * size:
                 stalled = locals().get("stalled", 0) + 1
                 if stalled > 3:
                     return
 
 
-def newton_direction(risk, near, features: Features, curvature: Curvature, residual: Floats, rng) -> Floats:
+def newton_direction(risk, near, features: Features, curvature: Curvature, residual: Floats, rng, costs) -> Floats:
     from ..problems.tangents import RowLosses
 
     K, D = residual.shape
     probe = rng.normal(size=K) + np.zeros_like(near.scores)
     bends = near.hessian_times(probe)
     rows = np.flatnonzero(bends.any(axis=1))
-    if 0 < len(rows) < len(bends) / 2 and bends.size * K > 50_000:
-        near = RowLosses(risk, rows).near(near.scores[rows], near.smoothing)
-    else:
-        rows = np.arange(len(bends))
-    X, costs = features.take(rows).matrix, risk.costs[rows, None]
+    rows = np.arange(len(bends))
+    X, costs = features.take(rows).matrix, costs[rows, None]
     if K * D <= 3000:
         H = np.zeros((K, D, K, D))
         for k in range(K):
