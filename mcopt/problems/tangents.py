@@ -102,19 +102,19 @@ class CustomRisk:
         ):
             return None
         pull = -self.costs[:, None] * planes.slopes
-        affordable = wanted is not None or self.loss.row_data is None or len(pull) <= FEW_ROWS
-        floor = self._floor if affordable or self._non_negative else -math.inf
+        floor = self.floor(at_any_cost=wanted is not None)
         return Minorant(pull.copy(), pull, float(self.costs @ planes.offsets), floor)
 
-    @cached_property
-    def _non_negative(self) -> bool:
-        return all(tape.non_negative for tape in self.whole.tapes)
+    def floor(self, at_any_cost: bool = False) -> float:
+        """A number below the risk, or -inf if none is known."""
+        if all(tape.non_negative for tape in self.whole.tapes):
+            return 0.0
+        cheap = self.loss.row_data is None or len(self.labels) <= FEW_ROWS
+        return self._flat_mixture if cheap or at_any_cost else -math.inf
 
     @cached_property
-    def _floor(self) -> float:
-        """A number below the risk: 0 if cvxpy knows its sign, or else a flat mix of tangents."""
-        if self._non_negative:
-            return 0.0
+    def _flat_mixture(self) -> float:
+        """The height of a mixture of tangents that has no slope, found for each kind of row."""
         kinds = self.labels if self.loss.row_data is None else np.arange(len(self.labels))
         _, rows, kind = np.unique(kinds, return_index=True, return_inverse=True)
         losses, zeros = self._of(rows), np.zeros((len(rows), self.n_classes))
@@ -136,8 +136,8 @@ def _match(
 
     This is Wolfe's method: the tangent that best makes up what is missing lies in its direction.
     """
-    slopes, offsets = (np.array(part) for part in shifted(0.0))
-    heights = offsets + np.einsum("ik,ik->i", slopes, scores)
+    first = shifted(0.0)
+    slopes, offsets, heights = first.slopes.copy(), first.offsets.copy(), first.at(scores)
     kept = list(np.column_stack([slopes, offsets])[:, None])
     K, enough = scores.shape[1], tolerance * np.abs(wanted).max()
     working = np.isfinite(offsets)
@@ -150,7 +150,7 @@ def _match(
         new = shifted(radius * missing / np.where(working, distance, 1.0)[:, None])
         with np.errstate(invalid="ignore"):
             gain = np.einsum("ik,ik->i", new.slopes - slopes, missing)
-            above = new.offsets + np.einsum("ik,ik->i", new.slopes, scores) - heights
+            above = new.at(scores) - heights
         # A plane above the loss would be a fault in a gradient that cvxpy supplied.
         working &= np.isfinite(new.offsets) & (gain > 1e-6 * distance**2)
         working &= above <= 1e-9 * (1 + np.abs(heights))

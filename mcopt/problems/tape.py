@@ -94,7 +94,9 @@ class Expansion:
     """
 
     @np.errstate(all="ignore")
-    def __init__(self, tape: Tape, point: Floats, mu: float = 0.0, centres: Centres | None = None) -> None:
+    def __init__(
+        self, tape: Tape, point: Floats, mu: float = 0.0, centres: Centres | None = None
+    ) -> None:
         self.tape, self.results = tape, [Result(point, [])]
         for place, (inputs, evaluate) in enumerate(tape.nodes, 1):
             values = [self.results[i].value for i in inputs]

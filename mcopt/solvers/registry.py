@@ -35,7 +35,13 @@ def candidates() -> Iterator[Solver]:
     yield resolve("clarabel")
 
 
-NAMED: dict[str, type[Solver]] = {"auto": Auto, "newton": Newton, "coordinate": Coordinate, "smoothing": Smoothing, "subgradient": Subgradient}
+NAMED: dict[str, type[Solver]] = {
+    "auto": Auto,
+    "newton": Newton,
+    "coordinate": Coordinate,
+    "smoothing": Smoothing,
+    "subgradient": Subgradient,
+}
 
 
 def resolve(solver: SolverLike) -> Solver:

@@ -1,5 +1,6 @@
 """The penalty as Newton's method sees it: a smooth model, renewed at each outer step."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -27,9 +28,16 @@ class Regulariser:
 
     def __init__(self, problem: Problem, rotate: bool = True) -> None:
         assert isinstance(problem.penalty, Penalty)
+        self.penalty = problem.penalty
         self.design = Design.of(problem, rotate)
         self.ridge = problem.penalty.l2 * self.design.ridge
         self.inverse = self.design.ridge / (problem.penalty.l2 or np.inf)
+
+    @property
+    def leverage(self) -> float:
+        """About the multiplier with which one row could move its own scores by a unit."""
+        spread = max(float(self.design.energy @ self.design.ridge), 1e-300)
+        return self.penalty.l2 / spread + self.penalty.l1 / math.sqrt(spread)
 
     def renew(self, U: Floats, sigma: float) -> None:
         """Start an outer step at `U`, where the multipliers will take a step of `sigma`."""
@@ -81,7 +89,7 @@ class Envelope(Regulariser):
 
     def __init__(self, problem: Problem) -> None:
         assert isinstance(problem.penalty, Penalty)
-        self.penalty, spectral = problem.penalty, problem.penalty.over == "spectrum"
+        spectral = problem.penalty.over == "spectrum"
         super().__init__(problem, rotate=spectral)
         self.inside = slice(-1 if self.design.free else None)  # the columns under the norm
         energy = self.design.energy
@@ -95,7 +103,9 @@ class Envelope(Regulariser):
         self.Y = self._pull(U) if self.first_sigma else self.penalty.direction(U[:, self.inside])
         self.first_sigma = self.first_sigma or sigma
         sharpness = (sigma / self.first_sigma) ** P["power"]
-        self.stiffness = P["kappa"] * min(sharpness, P["top"]) * self.scale  # in units of l1, as Y is
+        self.stiffness = (
+            P["kappa"] * min(sharpness, P["top"]) * self.scale
+        )  # in units of l1, as Y is
         damping = P["eps"] * self.first_sigma / sharpness ** P["epow"] * self.energy
         self.diagonal, self.anchor = self.ridge + damping, damping * U
         self.centre, self.expected = U.copy("K"), self.Y
@@ -117,7 +127,12 @@ class Envelope(Regulariser):
         slope, remainder = PROJECTION_SLOPES[self.penalty.over](self._shifted(U))
         if self.penalty.over == "entries" and P["sec"]:
             Q = self._shifted(U)
-            slope = np.where(slope > 0, 1.0, (1 - self.expected * np.sign(Q)) / np.maximum(np.abs(Q) - self.expected * np.sign(Q) * (P["sec"]==1), 1e-9))
+            slope = np.where(
+                slope > 0,
+                1.0,
+                (1 - self.expected * np.sign(Q))
+                / np.maximum(np.abs(Q) - self.expected * np.sign(Q) * (P["sec"] == 1), 1e-9),
+            )
         self.slope = slope
         weight, diagonal = self.penalty.l1 * self.stiffness, self.diagonal + np.zeros_like(U)
         diagonal[:, self.inside] += weight * slope
