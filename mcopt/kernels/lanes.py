@@ -16,6 +16,9 @@ LANES = 8
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 _INT = ir.IntType(32)
 _NUMBERS = ir.Constant(ir.VectorType(_INT, LANES), list(range(LANES)))
+_LANES_OF_BITS = b"".join(
+    bytes(lane for lane in range(LANES) if bits >> lane & 1).ljust(LANES) for bits in range(256)
+)
 
 
 class Lanes(types.Type):
@@ -146,15 +149,20 @@ def where(_: Any, bits: Any, left: Any, right: Any) -> Any:
 
 @_instruction
 def compress(_: Any, indices: Any, offset: Any, first: Any, bits: Any) -> Any:
-    """Write `first + lane` for the lanes that have a bit, from `indices[offset]` on; count them."""
+    """Write `first + lane` for the lanes that have a bit, from `indices[offset]` on; count them.
+
+    `indices` needs room for eight, however few they are.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         indices = context.make_array(signature.args[0])(context, builder, arguments[0])
-        lanes = builder.add(_repeat(builder, builder.trunc(arguments[2], _INT)), _NUMBERS)
-        bits = builder.trunc(arguments[3], ir.IntType(LANES))
-        mask = builder.bitcast(bits, ir.VectorType(ir.IntType(1), LANES))
+        table = context.insert_const_bytes(builder.module, _LANES_OF_BITS)
+        line = builder.gep(table, [builder.mul(arguments[3], arguments[3].type(LANES))])
+        line = builder.bitcast(line, ir.VectorType(ir.IntType(8), LANES).as_pointer())
+        lanes = builder.zext(builder.load(line, align=1), _NUMBERS.type)
+        lanes = builder.add(lanes, _repeat(builder, builder.trunc(arguments[2], _INT)))
         address = builder.gep(indices.data, [arguments[1]])
-        _call(builder, "llvm.masked.compressstore.v8i32", ir.VoidType(), lanes, address, mask)
+        builder.store(lanes, builder.bitcast(address, lanes.type.as_pointer()), align=4)
         return builder.ctpop(arguments[3])
 
     return types.int64(types.uint32[::1], types.int64, types.int64, types.int64), emit

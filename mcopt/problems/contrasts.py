@@ -132,7 +132,7 @@ class Contrasts:
             raise ValueError(f"multipliers must have shape {self.shape}, not {multipliers.shape}")
         given = np.require(multipliers, np.float64, ["C", "W"]).reshape(self.shape)
         a, flows = np.zeros(self.shape), np.zeros((K + 1, K + 1))
-        scratch = np.empty(self.shape[1], np.uint32), np.empty(self.shape[1])
+        scratch = np.empty(self.shape[1] + LANES, np.uint32), np.empty(self.shape[1])
         _make_feasible(form, given, a, flows, *scratch)
         if not math.isfinite(flows.sum()):
             return None

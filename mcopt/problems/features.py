@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from ..kernels.compiler import bare_kernel
+from ..kernels.lanes import LANES
 from ..kernels.rows import Dense, Floats, Ints, Rows, Sparse, row_scores, row_update
 from ..kernels.terms import nonzero
 from .validation import as_matrix
@@ -94,7 +95,7 @@ class Features:
         if not self.is_sparse and self.rows is None:
             return pull.T @ self.source  # type: ignore[no-any-return]
         W = self.zeros(pull.shape[1])
-        classes, ones = np.empty(len(W), np.uint32), np.ones(self.shape[1])
+        classes, ones = np.empty(len(W) + LANES, np.uint32), np.ones(self.shape[1])
         _combine(self.packed, np.ascontiguousarray(pull), classes, ones, W)
         return W
 

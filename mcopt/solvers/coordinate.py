@@ -16,7 +16,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..kernels.compiler import bare_kernel, kernel
+from ..kernels.compiler import bare_kernel
+from ..kernels.lanes import LANES, fma, load, splat, store, total
 from ..kernels.pairs import Pairs, add_pull, ascend_block, contrast_scores
 from ..kernels.rows import Floats, Ints, Rows, row_prefetch
 from ..problems import Problem
@@ -25,7 +26,7 @@ from ..problems.penalties import Penalty
 from .protocol import Run, Solver, Step
 from .state import State
 
-P = dict(rho=0.04, floor=3.0, qd=.5, qs=.98, verbose=0, first=0, inc=1.0, most=8, c=1.0, gain=0.25, clip=2.0, size=10, block=8, idle=8, cut=.7, b=0.25, bq=3.0)
+P = dict(rho=0.04, floor=3.0, qd=.5, qs=.98, verbose=0, first=0, inc=1.0, most=8, c=1.0, gain=0.25, clip=2.0, size=10, block=8, idle=8, cut=.7, b=0.25, ws=1.0, bq=3.0)
 
 
 @dataclass(frozen=True)
@@ -53,17 +54,22 @@ class Ascent:
     def __init__(self, state: State, run: Run, polishing: bool = False) -> None:
         self.state, self.run, self.polishing = state, run, polishing
         U, energy, self.ridge = state.U, state.design.energy, state.regulariser.ridge
-        place = int((P["qs"] if state.design.axes is None else P["qd"]) * len(energy))
+        place = int((P["qd"] if state.design.principal else P["qs"]) * len(energy))
         usual = max(np.partition(energy, place)[place], 1e-12 * energy.max()) or 1.0
         self.shape = energy + P["floor"] * usual
         spread = np.minimum(energy, 3 * usual) @ state.regulariser.inverse or 1.0
         multiplier = min(float(state.form.cap.mean()), P["size"] / spread)
         self.strength = P["rho"] * multiplier * len(state.alpha) / len(U)
+        if run.start and state.alpha.any() and U.any():  # balance the distances from zero instead
+            by_feature = np.einsum("kj,kj->j", U, U)
+            balanced = np.linalg.norm(state.alpha) ** 2 * (energy / self.shape).sum() / (by_feature @ self.shape)
+            self.strength = P["ws"] * math.sqrt(balanced)
         self.damping = self._damping()
         # Throughout, V = ridge U + damping (U - anchor).
-        self.anchor = U - (state.V - self.ridge * U) / self.damping if run.start else U.copy("K")
+        self.anchor = state.features.laid_out(U - (state.V - self.ridge * U) / self.damping) if run.start else U.copy("K")
         self.before, self.sweeps, self.stalled = U.copy("K"), P["first"], False
         self.boldness, self.best, self.idle = P["c"], math.inf, 0
+        self.by_feature = not U.flags.c_contiguous
         self.rigid = np.zeros(len(energy))
 
     def epoch(self) -> Iterator[Step]:
@@ -83,14 +89,16 @@ class Ascent:
         state.iterations += 1
         yield state.step(work, a, "coordinate", due, self.polishing)
         momentum, block = self.damping * metric, P["block"] if rows > 1000 else 1
-        for _ in range(int(self.sweeps)):
-            self._advance(self.anchor, momentum)
+        blocks, left = np.arange(-(-rows // block)), int(self.sweeps)
+        while left:  # small sweeps share a call, which would otherwise cost more than they do
+            count = max(min(left, 20_000 // (len(work) + 1), self.run.max_iter - state.iterations), 1)
+            orders = rng.permuted(blocks[None].repeat(count, axis=0), axis=1)
             _sweep(
-                state.features.packed, work.pairs, rng.permutation(-(-rows // block)), block,
-                work.target, work.step, metric, a, U, work.scratch, work.zeros, work.space,
+                state.features.packed, work.pairs, orders, block, work.target, work.step, metric,
+                a, U, self.anchor, momentum, self.by_feature, work.scratch, work.zeros, work.space,
             )  # fmt: skip
-            state.iterations += 1
-            state.passes += rows / len(state.alpha)
+            left, state.iterations = left - count, state.iterations + count
+            state.passes += count * rows / len(state.alpha)
             yield state.step(work, a, "coordinate", False, self.polishing)
         state.store(work, a)
         change, _ = self._advance(self.before, self.rigid)
@@ -118,11 +126,8 @@ class Ascent:
 
     def _advance(self, anchor: Floats, momentum: Floats) -> Floats:
         """`U, anchor = U + momentum (U - anchor), U`. Gives column squares of U - anchor, and U."""
-        U, squares = self.state.U, np.zeros((2, len(momentum)))
-        if self.state.features.is_sparse:
-            _advance(U.T, anchor.T, momentum, squares, len(U) > 1) if len(U) > 1 else _advance(U, anchor, momentum, squares, False)
-        else:
-            _advance(U, anchor, momentum, squares, False)
+        squares = np.zeros((2, len(momentum)))
+        _advance(self.state.U, anchor, momentum, self.by_feature, squares)
         return squares
 
     def finish(self) -> None:
@@ -131,22 +136,26 @@ class Ascent:
         state.V = self.ridge * state.U + self.damping * (state.U - self.anchor)
 
 
-@kernel
-def _advance(U: Floats, anchor: Floats, momentum: Floats, squares: Floats, by_row: bool) -> None:
-    for i in range(len(U)):
-        u, old, lag, size = U[i], anchor[i], 0.0, 0.0
-        if by_row:
-            for j in range(len(u)):
-                value, change = u[j], u[j] - old[j]
-                u[j], old[j] = value + momentum[i] * change, value
-                lag, size = lag + change * change, size + value * value
-            squares[0, i], squares[1, i] = lag, size
-        else:
-            for j in range(len(u)):
-                value, change = u[j], u[j] - old[j]
-                u[j], old[j] = value + momentum[j] * change, value
-                squares[0, j] += change * change
-                squares[1, j] += value * value
+@bare_kernel
+def _advance(U: Floats, anchor: Floats, momentum: Floats, by_feature: bool, squares: Floats) -> None:
+    d, zero = U.shape[1], splat(0.0)
+    lines, width = (d, len(U)) if by_feature else (len(U), d)
+    for line in range(lines):
+        lag = size = zero
+        for j in range(0, width, LANES):
+            at, count = line * width + j, width - j
+            value = load(U, at, count)
+            change = fma(splat(-1.0), load(anchor, at, count), value)
+            factor = splat(momentum[line]) if by_feature else load(momentum, j, count)
+            store(U, at, count, fma(factor, change, value))
+            store(anchor, at, count, value)
+            if by_feature:
+                lag, size = fma(change, change, lag), fma(value, value, size)
+            elif len(squares):
+                store(squares, j, count, fma(change, change, load(squares, j, count)))
+                store(squares, d + j, count, fma(value, value, load(squares, d + j, count)))
+        if by_feature and len(squares):
+            squares[0, line], squares[1, line] = total(lag), total(size)
 
 
 @bare_kernel
@@ -162,27 +171,33 @@ def _distance(pairs: Pairs, steps: Floats, a: Floats, start: Floats) -> float:
 def _sweep(
     X: Rows,
     pairs: Pairs,
-    order: Ints,
+    orders: Ints,
     size: int,
     target: Floats,
     steps: Floats,
     metric: Floats,
     alpha: Floats,
     U: Floats,
+    anchor: Floats,
+    momentum: Floats,
+    by_feature: bool,
     s: Floats,
     pull: Floats,
     space: Floats,
 ) -> None:
     """The entries are already shuffled, so blocks of them are visited in turn, for the cache."""
     last = len(pairs.rows) - 1
-    for place in range(len(order)):
-        begin, following = order[place] * size, order[min(place + 1, len(order) - 1)] * size
-        for r in range(begin, min(begin + size, last + 1)):
-            row_prefetch(X, pairs.rows[min(following + r - begin, last)])
-            first, end = pairs.starts[r], pairs.starts[r + 1]
-            z = space[0, : end - first]
-            contrast_scores(X, pairs, r, U, s, z)
-            for j in range(len(z)):
-                z[j] = target[first + j] - z[j]
-            ascend_block(pairs, r, len(U), steps[r], z, alpha[first:end], space[1])
-            add_pull(X, pairs, r, z, metric, pull, U)
+    for sweep in range(len(orders)):
+        _advance(U, anchor, momentum, by_feature, space[:0])
+        order = orders[sweep]
+        for place in range(len(order)):
+            begin, following = order[place] * size, order[min(place + 1, len(order) - 1)] * size
+            for r in range(begin, min(begin + size, last + 1)):
+                row_prefetch(X, pairs.rows[min(following + r - begin, last)])
+                first, end = pairs.starts[r], pairs.starts[r + 1]
+                z = space[0, : end - first]
+                contrast_scores(X, pairs, r, U, s, z)
+                for j in range(len(z)):
+                    z[j] = target[first + j] - z[j]
+                ascend_block(pairs, r, len(U), steps[r], z, alpha[first:end], space[1])
+                add_pull(X, pairs, r, z, metric, pull, U)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse
 
-from ..kernels.rows import Floats, Ints
+from ..kernels.rows import Floats
 from ..problems import Features, Problem
 
 MOST_AXES = 1500  # past this, finding the principal axes costs more than it saves
@@ -30,11 +30,11 @@ class Design:
         self.intercept, self.width = intercept, X.shape[1]
         self.free = intercept == "free"
         self.centre = np.zeros(self.width)
-        self.axes: Floats | None = None  # orthonormal columns that span the rows
-        self.kept: Ints | None = None  # the columns of sparse data that are ever used
+        self.axes: Any = None  # orthonormal columns that span the rows, dense or sparse
+        self.principal = False
         if sparse.issparse(X) and 3 * X.nnz >= 2 * X.shape[0] * X.shape[1]:
             X = X.toarray()  # so few zeros that the array is the smaller
-        matrix = self._from_sparse(X) if sparse.issparse(X) else self._from_dense(X, rotate)
+        matrix = (self._from_sparse if sparse.issparse(X) else self._from_dense)(X, rotate)
         self.features = Features.trusted(matrix)
         self.ridge = np.ones(matrix.shape[1])
         self.ridge[-1] = not self.free
@@ -61,52 +61,49 @@ class Design:
             self.axes = _principal_axes(matrix[:, :d] if self.free else matrix)
             if self.free:
                 self.axes = linalg.block_diag(self.axes, 1.0)
-            matrix = matrix @ self.axes
+            matrix, self.principal = matrix @ self.axes, True
         self.energy = np.einsum("ij,ij->j", matrix, matrix) / n
         return matrix
 
-    def _from_sparse(self, X: Any) -> Any:
+    def _from_sparse(self, X: Any, rotate: bool) -> Any:
         n, d = X.shape
         uses = np.bincount(X.indices, minlength=d)
-        values = X.data
         if self.free and uses.max() == n:  # columns without zeros can be centred as they are
-            self.centre = np.where(uses == n, np.bincount(X.indices, values, d) / n, 0.0)
-            values = values - self.centre[X.indices]
-        # The commonest features go first, where they share cache lines.
-        self.kept = np.argsort(-uses, kind="stable")[: max(np.count_nonzero(uses), 1)]
-        renumber = np.zeros(d, np.int32)
-        renumber[self.kept] = np.arange(len(self.kept))
-        columns, starts, width = renumber[X.indices], X.indptr, len(self.kept)
+            self.centre = np.where(uses == n, np.bincount(X.indices, X.data, d) / n, 0.0)
+            X = sparse.csr_array((X.data - self.centre[X.indices], X.indices, X.indptr), X.shape)
+        # Unused features get no axis. The commonest go first, where they share cache lines.
+        shared = np.argsort(-uses, kind="stable")[: max(np.count_nonzero(uses > rotate), 1)]
+        features, axis, entries = shared, np.arange(len(shared)), np.ones(len(shared))
+        if rotate:  # features of one row alone, half of a text's, need one axis between them
+            uses[shared] = 0
+            alone = np.flatnonzero((uses == 1)[X.indices] & (np.abs(X.data) > 1e-150))
+            owner = np.unique(np.searchsorted(X.indptr, alone, "right"), return_inverse=True)[1]
+            lengths = np.sqrt(np.bincount(owner, X.data[alone] ** 2))
+            features, axis = np.r_[features, X.indices[alone]], np.r_[axis, len(shared) + owner]
+            entries = np.r_[entries, X.data[alone] / lengths[owner]]
         if self.intercept != "none":
-            values, columns = (
-                np.insert(values, starts[1:], 1.0),
-                np.insert(columns, starts[1:], width),
-            )
-            starts, width = starts + np.arange(n + 1), width + 1
-            self.kept = np.append(self.kept, d)
-        self.energy = np.bincount(columns, values * values, width) / n
-        return sparse.csr_array((values, columns, starts), shape=(n, width))
+            X = sparse.hstack([X, sparse.csr_array(np.ones((n, 1)))], format="csr")
+            features, axis, entries = np.r_[features, d], np.r_[axis, axis[-1] + 1], np.r_[entries, 1]
+        places = features.astype(X.indices.dtype), axis.astype(X.indices.dtype)
+        self.axes = sparse.csr_array((entries, places), shape=(X.shape[1], axis[-1] + 1))
+        matrix = X @ self.axes
+        self.energy = np.bincount(matrix.indices, matrix.data**2, matrix.shape[1]) / n
+        return matrix
 
     def inward(self, coef: Floats, intercept: Floats) -> Floats:
         """The weights that give the same scores here."""
         U = coef
         if self.intercept != "none":
             U = np.concatenate([coef, (intercept + coef @ self.centre)[:, None]], axis=1)
-        if self.axes is not None:
-            U = U @ self.axes
-        return self.features.laid_out(U.copy() if self.kept is None else U[:, self.kept])
+        return self.features.laid_out(U.copy() if self.axes is None else U @ self.axes)
 
     def outward(self, U: Floats) -> tuple[Floats, Floats]:
         """`coef` and `intercept` in the user's units, as new arrays."""
-        if self.kept is not None:
-            W = np.zeros((len(U), self.width + 1), order="F")
-            W.T[self.kept] = U.T
-        else:
-            W = U.copy() if self.axes is None else U @ self.axes.T
+        W = U.copy() if self.axes is None else (self.axes @ U.T).T
         coef = W[:, : self.width]
         if self.intercept == "none":
             return coef, np.zeros(len(U))
-        return coef, W[:, -1] - coef @ self.centre
+        return coef, W[:, -1] - coef @ self.centre if self.free else W[:, -1]
 
 
 def _principal_axes(X: Floats) -> Floats:

@@ -34,8 +34,8 @@ class Handover:
         per_class = 3 + stored * (0.5 if features.is_sparse else 0.08)
         touched = int(work.pairs.class_starts[rows])
         sweep = 20 * len(work) + 2 * per_class * touched + 2 * K * d
-        scan = 6e4 + state.awake * (40 + K * per_class / 2)
-        self.spent += scan + (state.iterations - self.iterations) * (1.2e4 + sweep)
+        scan = 1.2e5 + state.awake * (40 + K * per_class / 2)
+        self.spent += scan + (state.iterations - self.iterations) * sweep
         self.iterations = state.iterations
         level = math.log10(min(max(state.gap, 1e-16), 1.0))
         self.record.append((self.spent, min(level, self.record[-1][1]) if self.record else level))

@@ -12,7 +12,7 @@ from .protocol import Iterate, Step
 from .regularisers import regulariser_for
 from .working_set import Ledger, WorkingSet
 
-P = dict(wake=4.0, full=6, reach=1.0, nreach=1.5)
+P = dict(wake=4.0, full=6, reach=1.0, nreach=1.5, warm=0.1)
 
 
 class State:
@@ -35,6 +35,7 @@ class State:
         self.rounding = 1e-16 * self.most * len(self.alpha)
         self.primal = self.gap = self.next_roll_call = math.inf
         if start is not None:
+            self.moved = P['warm']
             self.U = self.design.inward(start.coef, start.intercept)
             if start.multipliers is not None and (
                 minorant := problem.risk.minorant(start.multipliers, balanced=False)

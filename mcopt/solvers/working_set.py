@@ -7,7 +7,7 @@ import numpy as np
 
 from ..kernels import terms
 from ..kernels.compiler import bare_kernel, inline
-from ..kernels.lanes import prefetch
+from ..kernels.lanes import LANES, prefetch
 from ..kernels.pairs import Pairs, add_pull, ascend_block, contrast_scores
 from ..kernels.rows import Floats, Ints, Rows, row_prefetch, row_scores, row_square
 from ..kernels.terms import ABSENT, LOGISTIC, Form
@@ -67,7 +67,7 @@ class WorkingSet:
         count, size, self.slack, self.worst = _scan(
             features.packed, form, U, ledger, rows, reach,
             self.ones[:0] if metric is None else metric, pairs, values, self.scratch, self.zeros,
-            self.space, np.empty(m, np.uint32), np.arange(K, dtype=np.uint32), np.full(K + 1, -1),
+            self.space, np.empty(m + LANES, np.uint32), np.arange(K, dtype=np.uint32), np.full(K + 1, -1),
         )  # fmt: skip
         self.pairs = pairs._replace(rows=entries[:count])
         self.places, self.target, self.v, self.alpha = (array[:size] for array in values[:4])
