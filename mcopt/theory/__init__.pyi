@@ -1,0 +1,15 @@
+from . import strategies as strategies
+from .claims import CLAIMS as CLAIMS
+from .claims import verify as verify
+from .fisher import ConditionalRisk as ConditionalRisk
+from .fisher import Consistency as Consistency
+from .fisher import conditional_risk as conditional_risk
+from .fisher import consistency as consistency
+from .generalisation import margin_bound as margin_bound
+from .optimality import KKTReport as KKTReport
+from .optimality import kkt as kkt
+from .search import Search as Search
+from .search import equivalent as equivalent
+from .search import falsify as falsify
+from .separation import Separability as Separability
+from .separation import separability as separability

@@ -1,0 +1,200 @@
+"""A claim is a function from an instance to comparisons. Its docstring is the statement.
+
+Its constants are keyword arguments, so that a test can pass wrong ones and see it fail.
+"""
+
+import inspect
+import textwrap
+import zlib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from ...problems import NotSeparableError
+from ...solvers import Solution
+from ..accuracy import Vacuous, excess, radius
+from .instances import LARGE, Instance
+
+Draw = Callable[[np.random.Generator], Instance]
+Verdict = Literal["holds", "refuted", "vacuous", "fails"]
+REDRAWS = 10  # of an instance on which the claim is vacuous; one on which it fails is kept
+
+
+class Comparison(NamedTuple):
+    """Two sides as computed, the tolerance, and where that came from."""
+
+    what: str
+    left: float
+    relation: Literal["=", "<=", ">=", "!=", "<", ">"]
+    right: float
+    tolerance: float = 0.0
+    basis: str = "exact"
+
+    @property
+    def holds(self) -> bool:
+        """Whether it is true within the tolerance or, for a strict relation, beyond it."""
+        difference = 0.0 if self.left == self.right else self.left - self.right
+        signed = {"<": -difference, ">": difference, "<=": difference, ">=": -difference}
+        size = signed.get(self.relation, abs(difference))
+        return bool(
+            size <= self.tolerance if self.relation in ("=", "<=", ">=") else size > self.tolerance
+        )
+
+    def __str__(self) -> str:
+        allowance = f"tolerance {self.tolerance:.1e}: " if self.tolerance else ""
+        sides = f"{self.left:.10g} {self.relation} {self.right:.10g}"
+        return f"{self.what}: {sides}{'' if self.holds else ' IS FALSE'}  ({allowance}{self.basis})"
+
+
+Comparisons = Iterable[Comparison | str]  # text is a remark, such as a counterexample
+
+
+@dataclass(frozen=True)
+class Result:
+    """What became of a claim. `lines` are its comparisons and notes, in order."""
+
+    claim: "Claim"
+    lines: list[Comparison | str]
+
+    @property
+    def comparisons(self) -> list[Comparison]:
+        """Every comparison that could have failed."""
+        return [line for line in self.lines if isinstance(line, Comparison)]
+
+    @property
+    def notes(self) -> list[str]:
+        """What the instances were, and why any check was vacuous."""
+        return [line for line in self.lines if isinstance(line, str)]
+
+    @property
+    def passed(self) -> bool | None:
+        """None if nothing could be compared."""
+        return all(one.holds for one in self.comparisons) if self.comparisons else None
+
+    @property
+    def verdict(self) -> Verdict:
+        """A myth passes by being refuted."""
+        if not self.passed:
+            return "vacuous" if self.passed is None else "fails"
+        return "refuted" if self.claim.source == "myths" else "holds"
+
+    def record(self) -> dict[str, Any]:
+        """The result as plain values."""
+        return {
+            **self.claim.record(),
+            "verdict": self.verdict,
+            "passed": self.passed,
+            "comparisons": [{**one._asdict(), "holds": one.holds} for one in self.comparisons],
+            "notes": self.notes,
+        }
+
+    def __repr__(self) -> str:
+        verdict = "FAILS" if self.passed is False else self.verdict
+        lines = textwrap.wrap(self.claim.statement, 96, break_on_hyphens=False)
+        lines += [line if isinstance(line, str) else f"  {line}" for line in self.lines]
+        return "\n  ".join([f"{self.claim.name} ({self.claim.source}): {verdict}", *lines])
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A statement, the function that tests it, and the instances that it is tested on.
+
+    draws: each makes one instance. With none, the function takes a random generator instead.
+    size: the most Kesler entries of a user's data that it can afford; beyond that it is sampled.
+    """
+
+    function: Callable[..., Comparisons]
+    source: str
+    draws: tuple[Draw, ...]
+    size: int
+
+    @property
+    def name(self) -> str:
+        """What `mcopt verify` calls it."""
+        return self.function.__name__.replace("_", "-")
+
+    @property
+    def statement(self) -> str:
+        """The first paragraph of the function's docstring."""
+        return " ".join((inspect.getdoc(self.function) or "").split("\n\n")[0].split())
+
+    @property
+    def takes_data(self) -> bool:
+        """Whether it is about any data set, and so can run on the user's."""
+        return bool(self.draws)
+
+    def record(self) -> dict[str, Any]:
+        """The claim as plain values."""
+        return {
+            "claim": self.name,
+            "source": self.source,
+            "statement": self.statement,
+            "takes_data": self.takes_data,
+        }
+
+    def run(self, seed: int = 0, **constants: Any) -> Result:
+        """Test it on instances of its own, the same whichever other claims are run."""
+        rng = np.random.default_rng([seed, zlib.crc32(self.name.encode())])
+        if not self.draws:
+            return self._test(rng, constants, [])
+        lines = []
+        for draw in self.draws:
+            for _ in range(REDRAWS):
+                if (part := self.on(draw(rng), **constants)).comparisons:
+                    break
+            lines += part.lines
+        return Result(self, lines)
+
+    def on(self, instance: Instance, **constants: Any) -> Result:
+        """Test it on a given instance."""
+        instance = instance.within(self.size)
+        return self._test(instance, constants, [f"On {instance}."])
+
+    def _test(self, argument: Any, constants: dict[str, Any], notes: list[str]) -> Result:
+        found: list[Comparison | str] = [*notes]
+        try:
+            for item in self.function(argument, **constants):
+                found.append(item)
+        except NotSeparableError:
+            found.append("Vacuous: the data is not separable as the claim requires.")
+        except Vacuous as reason:
+            found.append(f"Vacuous: {reason}.")
+        return Result(self, found)
+
+
+def claim(
+    source: str, *draws: Draw, size: int = LARGE
+) -> Callable[[Callable[..., Comparisons]], Claim]:
+    """Make a claim of the decorated function."""
+    return lambda function: Claim(function, source, draws, size)
+
+
+def same_optimum(what: str, left: Solution, right: Solution, factor: float = 1.0) -> Comparison:
+    """`left`'s optimum is `factor` times `right`'s."""
+    allowed = excess(left) + factor * excess(right)
+    return Comparison(what, left.primal, "=", factor * right.primal, allowed, "the certified gaps")
+
+
+def same_weights(what: str, left: Any, right: Any, allowed: float) -> Comparison:
+    """Two weight matrices are at most `allowed` apart."""
+    distance = float(np.linalg.norm(np.ravel(left) - np.ravel(right)))
+    return Comparison(what, distance, "=", 0.0, allowed, "the certified radii")
+
+
+def same_solution(what: str, left: Solution, right: Solution) -> Comparisons:
+    """Two problems have one optimum and one weight matrix, in whatever shape."""
+    yield same_optimum(f"optima, {what}", left, right)
+    yield same_weights(
+        "distance of the weights", left.coef, right.coef, radius(left) + radius(right)
+    )
+
+
+def bound(
+    what: str, value: float, limit: float, trivial: float = 1.0, **tolerance: Any
+) -> Comparison | str:
+    """`value <= limit`, unless the limit is no better than one that needs no theory."""
+    if limit >= trivial:
+        return f"Vacuous: {what}: the bound is {limit:.4g}, and {trivial:.4g} is trivial."
+    return Comparison(what, value, "<=", limit, **tolerance)

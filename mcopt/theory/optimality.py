@@ -1,0 +1,158 @@
+"""The Karush-Kuhn-Tucker conditions of a solution, one by one.
+
+Multipliers give a pull P on the scores and V = P'X on the weights. The duality gap is then
+
+    [penalty(W) + penalty*(V) - <V, W>]  +  [risk(S) - offset + <P, S>]  -  <b, sum P>
+
+and each bracket is zero exactly when one condition holds. So a gap of `tol` bounds every
+residual, and that bound is the one allowed.
+"""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..io import tables
+from ..kernels.rows import Floats
+from ..problems import Problem
+from ..problems.certificate import lower_bound
+from ..problems.contrasts import Contrasts
+from ..problems.penalties import Penalty
+from ..problems.problem import FEASIBILITY
+from ..problems.risk import Minorant
+from ..problems.validation import positive
+from ..solvers import Solution, certify
+from .accuracy import ROUNDING
+
+
+class Condition(NamedTuple):
+    """How far a condition is from holding. The residual is NaN if it cannot be measured."""
+
+    condition: str
+    measure: str
+    residual: float
+    allowed: float
+
+    @property
+    def holds(self) -> bool:
+        """Whether the residual is known, and within what is allowed."""
+        return self.residual <= self.allowed
+
+
+@dataclass(frozen=True, eq=False)
+class KKTReport:
+    """The conditions, by name."""
+
+    conditions: dict[str, Condition]
+
+    @property
+    def ok(self) -> bool:
+        """Whether every condition holds."""
+        return all(condition.holds for condition in self.conditions.values())
+
+    def __repr__(self) -> str:
+        records = [
+            {
+                **row._asdict(),
+                "verdict": "unknown" if math.isnan(row.residual) else ("fails", "holds")[row.holds],
+            }
+            for row in self.conditions.values()
+        ]
+        return tables.to_text(records, {"residual": ".1e", "allowed": ".1e"})
+
+
+def kkt(problem: Problem, solution: Any, *, tol: float = 1e-6) -> KKTReport:
+    """Measure each optimality condition, and allow what a relative gap of `tol` would.
+
+    solution: a `Solution`, or `(coef, intercept)`, which `mcopt.certify` gives multipliers.
+    Only its weights and multipliers are read (and its `dual`, for a custom loss). A custom penalty
+    or side constraint has no multipliers, so all but feasibility is then unknown.
+    """
+    if not isinstance(solution, Solution):
+        solution = certify(problem, *(solution if isinstance(solution, tuple) else (solution,)))
+    W, b = problem.point(solution.coef, solution.intercept)
+    scores = problem.scores(W, b)
+    losses, penalty = (
+        problem.risk.losses(scores),
+        problem.penalty.value(problem.inside_penalty(W, b)),
+    )
+    risks = np.zeros_like(losses) if problem.hard else problem.C * problem.weights * losses
+    primal = penalty + float(risks.sum())
+    budget = max(positive(tol, "tol", zero=True), ROUNDING) * abs(primal)
+
+    rows = [Condition("primal feasibility", "largest violation", 0.0, FEASIBILITY)]
+    if problem.constraints is not None and not problem.constraints.hold(W, b):
+        rows[0] = rows[0]._replace(measure="a side constraint fails", residual=math.inf)
+    elif problem.hard:
+        rows[0] = rows[0]._replace(residual=float(losses.max()))
+
+    given = _multipliers(problem, solution)
+    if given is None or (minorant := _minorant(problem, given, solution.dual)) is None:
+        unknown = ("dual feasibility", "stationarity", "complementary slackness", "duality gap")
+        rows += [Condition(name, "no multipliers", math.nan, math.nan) for name in unknown]
+        return KKTReport({row.condition: row for row in rows})
+
+    assert isinstance(problem.penalty, Penalty)
+    pull = minorant.pull
+    V = _on_weights(problem, pull)
+    outside = max(
+        _share(np.abs(minorant.multipliers - given), given), _off_ball(problem.penalty, V)
+    )
+    rows.append(Condition("dual feasibility", "relative excess of the multipliers", outside, 1e-9))
+    rows.append(_stationarity(problem.penalty, problem.inside_penalty(W, b), V, budget))
+    if problem.intercept == "free":
+        imbalance = _share(np.abs(pull.sum(axis=0)), np.abs(pull).sum(axis=0))
+        rows.append(Condition("balance", "relative net pull on the intercept", imbalance, 1e-9))
+    slackness = float(risks.sum() - minorant.offset + np.vdot(pull, scores))
+    named = isinstance(problem.risk, Contrasts)
+    gap = primal - (lower_bound(problem, given)[0] if named else solution.dual)
+    rows.append(Condition("complementary slackness", "sum of products", abs(slackness), budget))
+    rows.append(Condition("duality gap", "primal - dual", abs(gap), budget))
+    return KKTReport({row.condition: row for row in rows})
+
+
+def _multipliers(problem: Problem, solution: Solution) -> Any:
+    if solution.multipliers is None or not problem.certifiable:
+        return None
+    if len(solution.multipliers) != problem.n_given:
+        raise ValueError(
+            f"the solution is for {len(solution.multipliers)} rows, and the problem has "
+            f"{problem.n_given}; pass (solution.coef, solution.intercept) to grade its weights"
+        )
+    return solution.multipliers[problem.rows].reshape(len(problem.rows), -1)
+
+
+def _minorant(problem: Problem, multipliers: Floats, dual: float) -> Minorant | None:
+    if isinstance(problem.risk, Contrasts):
+        return problem.risk.minorant(multipliers, balanced=False)
+    # A custom loss's multipliers are pulls. Only the bound that they proved knows their offset.
+    assert isinstance(problem.penalty, Penalty)
+    V = _on_weights(problem, multipliers)
+    conjugate = -problem.penalty.best_bound(V, 0.0, 1.0, 1.0)[0] if problem.penalty.l2 else 0.0
+    return Minorant(multipliers, multipliers, dual + conjugate)
+
+
+def _on_weights(problem: Problem, pull: Floats) -> Floats:
+    return problem.inside_penalty(problem.features.combine(pull), pull.sum(axis=0))
+
+
+def _share(part: Floats, whole: Floats) -> float:
+    return float(part.max() / (np.abs(whole).max() or 1.0))
+
+
+def _off_ball(penalty: Penalty, V: Floats) -> float:
+    """A norm alone confines V to its dual ball."""
+    return 0.0 if penalty.l2 else max(float(penalty.magnitudes(V).max()) / penalty.l1 - 1, 0.0)
+
+
+def _stationarity(penalty: Penalty, W: Floats, V: Floats, budget: float) -> Condition:
+    if not penalty.l2:
+        residual = abs(penalty.value(W) - float(np.vdot(V, W)))
+        return Condition("stationarity", "penalty(W) - <V, W>", residual, budget)
+    shrunk = dataclasses.replace(penalty, l2=0.0).prox(V, 1.0) if penalty.l1 else V
+    distance = float(np.linalg.norm(W - shrunk / penalty.l2))
+    allowed = math.sqrt(2 * budget / penalty.l2)
+    return Condition("stationarity", "|W - W(multipliers)|", distance, allowed)

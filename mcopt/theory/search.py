@@ -1,0 +1,186 @@
+"""Search for a small counterexample to a conjecture. Finding none proves nothing."""
+
+import math
+import random
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import hypothesis
+import numpy as np
+
+from ..io import tables
+from ..kernels.rows import Floats, Ints
+from ..problems import NotSeparableError, Problem
+from ..problems.penalties import Penalty
+from ..problems.validation import count
+from ..solvers import Solution
+from .accuracy import ENOUGH, Vacuous, excess, radius, solved
+from .strategies import Data, Size, datasets
+
+Builder = Callable[[Floats, Ints], Problem]
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """The end of a search.
+
+    counterexample: the smallest `(X, y)` found, or None. reason: what goes wrong on it.
+    tries: the data sets on which the conjecture was tested. skipped: those that could not test it.
+    """
+
+    counterexample: Data | None
+    reason: str
+    tries: int
+    skipped: int
+
+    def __repr__(self) -> str:
+        if self.counterexample is None:
+            skipped = f" ({self.skipped} more data sets did not apply)" if self.skipped else ""
+            return f"no counterexample: none in {self.tries} tries{skipped}"
+        rows = [
+            {**{f"x{j}": value for j, value in enumerate(x, 1)}, "y": label}
+            for x, label in zip(*self.counterexample, strict=True)
+        ]
+        return f"counterexample: {self.reason}\n{tables.to_text(rows)}"
+
+
+def falsify(
+    conjecture: Callable[[Floats, Ints], Any],
+    data: hypothesis.strategies.SearchStrategy[Data] | None = None,
+    *,
+    classes: Size | None = None,
+    features: Size | None = None,
+    tries: int = 200,
+    seed: int = 0,
+) -> Search:
+    """Look for data on which `conjecture(X, y)` returns False or fails an `assert`, and shrink it.
+
+    data: a strategy for `(X, y)`; by default `strategies.datasets(classes, features)`.
+    A data set is skipped if the conjecture raises `NotSeparableError` or fails a
+    `hypothesis.assume`. Any other exception is a fault in the conjecture, and is raised.
+    """
+    sizes = {"classes": classes, "features": features}
+    given: dict[str, Any] = {name: size for name, size in sizes.items() if size is not None}
+    if data is not None and given:
+        raise ValueError("give classes and features to the strategy, as in separable(classes=3)")
+    reasons: list[str] = []
+    tested = started = 0
+
+    def fails(example: Data) -> bool:
+        nonlocal tested, started
+        started += 1
+        try:
+            answer = conjecture(example[0].copy(), example[1].copy())
+            reason = None if answer is None or np.all(answer) else "the conjecture is false"
+        except AssertionError as error:
+            reason = str(error).strip() or "an assertion fails"
+        except (NotSeparableError, Vacuous):
+            hypothesis.reject()
+        tested += 1
+        if reason is not None:
+            reasons.append(reason)  # The smallest example is the last to be run.
+        return reason is not None
+
+    settings = hypothesis.settings(
+        hypothesis.settings.get_profile("default"),
+        max_examples=count(tries, "tries"),
+        phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
+        deadline=None,
+        database=None,
+    )
+    try:
+        found = hypothesis.find(
+            datasets(**given) if data is None else data,
+            fails,
+            settings=settings,
+            random=random.Random(seed),
+        )
+    except hypothesis.errors.NoSuchExample:
+        return Search(None, "", tested, started - tested)
+    except hypothesis.errors.Unsatisfiable:
+        raise ValueError(
+            f"the conjecture applied to none of {started} data sets; pass a strategy that suits "
+            "it, such as mcopt.theory.strategies.separable()"
+        ) from None
+    except hypothesis.errors.Flaky:
+        raise ValueError("the conjecture gave two answers on one data set; fix its seed") from None
+    return Search(found, reasons[-1], tested, started - tested)
+
+
+def equivalent(
+    first: Builder,
+    second: Builder,
+    map: Callable[[Floats], Floats] = lambda coef: coef,
+    *,
+    optimum: Callable[[float], float] | None = None,
+    **search: Any,
+) -> Search:
+    """Look for data on which `map` does not take the first problem's weights to the second's.
+
+    first, second: functions from `(X, y)` to a problem. Other options are those of `falsify`.
+    optimum: a monotone map from the first optimum to the second, if they should match too.
+    A difference counts only if it exceeds what the certified gaps allow, or if just one of two
+    hard margins can be met. Intercepts need not be unique, and are not compared.
+    """
+
+    def conjecture(X: Floats, y: Ints) -> None:
+        problems = first(X.copy(), y.copy()), second(X, y)
+        source, image = (_solution_if_any(problem) for problem in problems)
+        if source is None and image is None:
+            raise Vacuous("neither hard margin can be met")
+        if source is None or image is None:
+            raise AssertionError(f"only the {'second' if image else 'first'} problem is feasible")
+        mapped = problems[1].point(map(source.coef.copy()))[0]
+        if math.isfinite(source.radius + image.radius):
+            reach = _reach(map, source.coef, _radius(problems[0], source))
+            distance = float(np.linalg.norm(mapped - image.coef))
+            _at_most(distance, reach + _radius(problems[1], image), "the weights differ by")
+        else:  # The optimal weights may not be unique, so ask whether these are among them.
+            shortfall = _best_near(problems[1], mapped) - image.primal
+            allowed = 10 * ENOUGH * max(abs(image.primal), 1.0)
+            _at_most(shortfall, allowed, "the mapped weights miss the second optimum by")
+        if optimum is not None:
+            value = optimum(source.primal)
+            allowed = abs(optimum(source.primal - _excess(source)) - value) + _excess(image)
+            _at_most(abs(value - image.primal), allowed, "the optima differ by")
+
+    return falsify(conjecture, **search)
+
+
+def _at_most(value: float, allowed: float, what: str) -> None:
+    if not value <= allowed:
+        raise AssertionError(f"{what} {value:.3g}, and the gaps allow {allowed:.1e}")
+
+
+def _solution_if_any(problem: Problem) -> Solution | None:
+    try:
+        return solved(problem)
+    except NotSeparableError:
+        return None
+
+
+def _excess(solution: Solution) -> float:
+    unverified = solution.status == "unverified"
+    return ENOUGH * max(abs(solution.primal), 1.0) if unverified else excess(solution)
+
+
+def _radius(problem: Problem, solution: Solution) -> float:
+    assert isinstance(problem.penalty, Penalty)
+    return radius(solution, problem.penalty.l2)
+
+
+def _reach(map: Callable[[Floats], Floats], coef: Floats, distance: float) -> float:
+    """How far `map(coef)` can move if `coef` moves by `distance`; a bound if `map` is affine."""
+    steps = distance * np.eye(coef.size).reshape(-1, *coef.shape)
+    moves = [np.ravel(map(coef + step) - map(coef.copy())) for step in (*steps, *-steps)]
+    return float(np.linalg.norm(moves, 2))
+
+
+def _best_near(problem: Problem, coef: Floats) -> float:
+    """The least objective over all intercepts and the weights within solver error of `coef`."""
+    import cvxpy as cp
+
+    stated = problem.to_cvxpy("slack")
+    near = cp.abs(stated.var_dict["W"] - coef) <= 1e-4 * max(np.abs(coef).max(), 1.0)
+    return float(cp.Problem(stated.objective, [*stated.constraints, near]).solve(cp.CLARABEL))

@@ -1,0 +1,133 @@
+"""In which senses a data set is linearly separable."""
+
+import itertools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..io import tables
+from ..problems import Features, NotSeparableError, Problem, binary_svm, multiclass_svm
+from ..problems.problem import Intercept
+from ..solvers import Solution
+from .accuracy import ENOUGH, attempt
+
+KINDS = ("one_vs_all", "argmax", "pairwise")  # each implies the next
+
+
+@dataclass(frozen=True, eq=False)
+class Separation:
+    """One hard-margin problem, and the proof of its answer.
+
+    classes: the class set against the rest, the pair, or all of them for argmax.
+    solution: weights that separate, if any. margin: theirs at unit norm, `1 / |W|`; else 0.
+    conflict: otherwise the `NotSeparableError`, with its `rows` (of X) and `witness`.
+    Both are None if the solver reached a limit first.
+    """
+
+    kind: str
+    classes: tuple[Any, ...]
+    margin: float = 0.0
+    solution: Solution | None = None
+    conflict: NotSeparableError | None = None
+
+    @property
+    def separable(self) -> bool | None:
+        """The answer, or None if there is no proof either way."""
+        return True if self.solution else False if self.conflict else None
+
+
+@dataclass(frozen=True, eq=False)
+class Separability:
+    """Every hard-margin problem of a data set. Each kind is True, False or (unproved) None."""
+
+    parts: list[Separation]
+
+    @property
+    def one_vs_all(self) -> bool | None:
+        """Whether a hyperplane parts each class from all the others."""
+        return self.weakest("one_vs_all").separable
+
+    @property
+    def argmax(self) -> bool | None:
+        """Whether the largest of K linear scores is every row's label."""
+        return self.weakest("argmax").separable
+
+    @property
+    def pairwise(self) -> bool | None:
+        """Whether a hyperplane parts each pair of classes."""
+        return self.weakest("pairwise").separable
+
+    @property
+    def margins(self) -> dict[str, float]:
+        """The least margin of each kind; 0 where it fails."""
+        return {kind: self.weakest(kind).margin for kind in KINDS}
+
+    @property
+    def witnesses(self) -> dict[str, NotSeparableError]:
+        """A conflict for each kind that fails."""
+        return {kind: found for kind in KINDS if (found := self.weakest(kind).conflict)}
+
+    def weakest(self, kind: str) -> Separation:
+        """The problem of this kind that fails, or else the one with the least margin."""
+        parts = (part for part in self.parts if part.kind == kind)
+        return min(parts, key=lambda part: (part.conflict is None, part.margin))
+
+    def __repr__(self) -> str:
+        return tables.to_text(
+            [
+                {
+                    "kind": part.kind,
+                    "separable": {True: "yes", False: "no", None: "unknown"}[part.separable],
+                    "margin": part.margin or None,
+                    "hardest": " against ".join(map(str, (*part.classes, "the rest")[:2]))
+                    if part.kind != "argmax"
+                    else None,
+                    "rows in conflict": part.conflict and _some(part.conflict.rows),
+                }
+                for part in map(self.weakest, KINDS)
+            ]
+        )
+
+
+def separability(
+    X: Any, y: Any, *, intercept: Intercept = "free", max_time: float | None = None
+) -> Separability:
+    """Decide one-vs-all, argmax and pairwise separability, each with a margin or a witness.
+
+    It takes `1 + K + K (K - 1) / 2` hard-margin solves, and `max_time` limits each.
+    """
+    features = Features(X)
+    whole = multiclass_svm(features, y, math.inf, intercept=intercept)
+    labels, names = whole.labels, whole.classes.tolist()
+
+    def binary(positive: int, rows: Any = None) -> Problem:
+        return binary_svm(
+            features, labels == positive, math.inf, intercept=intercept, sample_weight=rows
+        )
+
+    parts = [_decide("argmax", tuple(names), whole, max_time)]
+    parts += [_decide("one_vs_all", (name,), binary(k), max_time) for k, name in enumerate(names)]
+    parts += [
+        _decide("pairwise", (names[j], names[k]), binary(k, np.isin(labels, (j, k))), max_time)
+        for j, k in itertools.combinations(range(len(names)), 2)
+    ]
+    return Separability(parts)
+
+
+def _decide(
+    kind: str, classes: tuple[Any, ...], problem: Problem, max_time: float | None
+) -> Separation:
+    try:
+        solution = attempt(problem, tol=ENOUGH, max_time=max_time)
+    except NotSeparableError as conflict:
+        return Separation(kind, classes, conflict=conflict)
+    if math.isinf(solution.primal):
+        return Separation(kind, classes)
+    return Separation(kind, classes, 1 / math.sqrt(2 * solution.primal), solution)
+
+
+def _some(rows: Any, most: int = 8) -> str:
+    more = f" and {len(rows) - most} more" if len(rows) > most else ""
+    return ", ".join(map(str, rows[:most])) + more

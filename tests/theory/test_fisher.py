@@ -1,0 +1,99 @@
+import cvxpy as cp
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+
+from mcopt.theory import conditional_risk, consistency
+
+ORDINAL = np.abs(np.subtract.outer(range(3), range(3)))
+
+
+def own(scores, onehot):
+    return cp.sum(cp.multiply(scores, onehot), axis=1)
+
+
+def test_crammer_singer_fails_exactly_where_no_class_has_a_majority():
+    report = consistency("crammer_singer")
+    for risk, regret in zip(report.risks, report.regrets, strict=True):
+        assert (regret > 0) == (risk.p.max() <= 0.5 and np.ptp(risk.p) > 0)
+    assert not report.consistent
+    assert np.ptp(report.failures[0]) == report.regrets.max() == 0.5
+
+
+@pytest.mark.parametrize(
+    ("loss", "classes", "expected"),
+    [
+        ("lee_lin_wahba", 3, True),
+        ("lee_lin_wahba", 6, True),
+        ("logistic", 3, True),
+        ("logistic", 5, True),
+        ("hinge", 2, True),
+        ("crammer_singer", 2, True),
+        ("weston_watkins", 3, False),
+        ("weston_watkins", 6, False),
+    ],
+)
+def test_known_verdicts(loss, classes, expected):
+    assert consistency(loss, classes, points=100).consistent is expected
+
+
+def test_ties_in_p_are_no_failure_and_ties_in_scores_are():
+    assert consistency("weston_watkins", points=[[0.4, 0.4, 0.2], [1 / 3] * 3]).consistent
+    # At 1/2 the minimisers run from 0 to (2/3, -1/3, -1/3): most pick class 0, but not all.
+    assert conditional_risk("crammer_singer", [0.5, 0.3, 0.2]).decisions == [0, 1, 2]
+    assert conditional_risk("crammer_singer", [0.501, 0.3, 0.199]).decisions == [0]
+
+
+def test_logistic_risk_is_the_entropy_even_where_it_has_no_minimiser():
+    p = np.array([0.5, 0.3, 0.2])
+    risk = conditional_risk("logistic", p)
+    assert float(risk) == pytest.approx(-p @ np.log(p))
+    np.testing.assert_allclose(risk.scores, np.log(p) - np.log(p).mean(), atol=1e-5)
+    edge = conditional_risk("logistic", [0.5, 0.5, 0])
+    assert (edge.value, edge.decisions) == (pytest.approx(np.log(2)), [0, 1])
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1e-4, 0), (1e4, 0), (1, 100)])
+def test_custom_losses_in_any_units(scale, offset):
+    def squares(scores, onehot):
+        return scale * cp.sum(cp.square(scores - onehot), axis=1) + offset
+
+    def hinge(scores, onehot):
+        return scale * (cp.max(scores + 1 - onehot, axis=1) - own(scores, onehot)) + offset
+
+    assert consistency(squares, points=100).consistent
+    named = consistency("crammer_singer", points=100)
+    np.testing.assert_array_equal(consistency(hinge, points=100).regrets, named.regrets)
+
+
+def test_the_target_decides():
+    def weighted(scores, onehot):  # Lee, Lin and Wahba's loss for a cost matrix
+        return cp.sum(cp.multiply(onehot @ target, cp.pos(1 + scores)), axis=1)
+
+    target = ORDINAL * [[1], [2], [5]]
+    assert consistency(weighted, target=target, sum_to_zero=True).consistent
+    assert not consistency(weighted, target=target.T, sum_to_zero=True).consistent
+    assert not consistency("lee_lin_wahba", target=target).consistent
+
+
+def test_triangle_marks_each_failure():
+    report = consistency("weston_watkins", points=100)
+    ax = report.plot(Figure().subplots())
+    assert len(ax.collections[1].get_offsets()) == len(report.failures) > 0
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: conditional_risk("ats", [0.5, 0.6]), "sum to 1"),
+        (lambda: conditional_risk("ats", [1.5, -0.5]), "non-negative"),
+        (lambda: consistency("ats", 4, ORDINAL), "4 x 4"),
+        (lambda: consistency("ats", 10**6), "2 to 30"),
+        (lambda: consistency("hinge"), "two classes"),
+        (lambda: consistency("ats", 2).plot(), "three classes"),
+        (lambda: consistency(lambda f, onehot: -own(f, onehot), points=20), "unbounded"),
+    ],
+)
+def test_bad_input(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()

@@ -1,0 +1,70 @@
+import dataclasses
+import json
+from functools import partial, wraps
+
+import pytest
+
+from mcopt.cli import main
+from mcopt.theory import CLAIMS
+
+
+def records(capsys, *arguments, code=0):
+    assert main(["verify", *arguments, "--json"]) == code
+    return json.loads(capsys.readouterr().out)
+
+
+def test_text_gives_statement_sides_tolerance_and_verdict(capsys):
+    assert main(["verify", "myth-same-c"]) == 0
+    out = capsys.readouterr().out
+    for part in (
+        "at the same C",
+        "0.4 != 0.2",
+        "tolerance",
+        "certified radii",
+        "refuted",
+        "x = -1, 1",
+    ):
+        assert part in out
+
+
+def test_list_names_every_claim(capsys):
+    assert [record["claim"] for record in records(capsys, "--list")] == list(CLAIMS)
+    assert main(["verify", "--list", "rates"]) == 0
+    assert len(capsys.readouterr().out.splitlines()) == 2 + 3
+
+
+def test_a_source_selects_its_claims(capsys):
+    assert [record["passed"] for record in records(capsys, "myths")] == [True] * 6
+
+
+def test_a_false_claim_exits_1(capsys, monkeypatch):
+    claim = CLAIMS["two-classes"]
+    wrong = wraps(claim.function)(partial(claim.function, factor=1))
+    monkeypatch.setitem(CLAIMS, claim.name, dataclasses.replace(claim, function=wrong))
+    (record,) = records(capsys, "two-classes", code=1)
+    assert (record["passed"], record["verdict"]) == (False, "fails")
+
+
+def test_own_data_and_options_are_used(capsys, tmp_path):
+    (file := tmp_path / "data.csv").write_text("x,label\n0,no\n1,yes\n2,no\n4,yes\n")
+    names = ("two-classes", "maximum-margin", "figure-2")
+    soft, hard = records(capsys, *names, "--data", str(file), "-C", "0.01", "--intercept", "none")
+    assert soft["passed"]
+    assert soft["comparisons"][0]["left"] == pytest.approx(0.04 - 0.03**2)
+    assert (hard["passed"], hard["verdict"]) == (None, "vacuous")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("two-clases", "did you mean two-classes"),
+        ("--scale minmax", "without --data"),
+        ("--list --seed 1", "to --list"),
+        ("--seed -1", "seed must be"),
+        ("figure-2 --data iris", "cannot run on your own data"),
+        ("--data iris -C inf", "must be finite"),
+    ],
+)
+def test_bad_usage_exits_2(capsys, arguments, message):
+    assert main(["verify", *arguments.split()]) == 2
+    assert message in capsys.readouterr().err
