@@ -1,0 +1,1 @@
+"""One runnable reproduction for each source. `python -m papers` runs them all."""
