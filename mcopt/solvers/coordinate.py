@@ -26,7 +26,7 @@ from ..problems.penalties import Penalty
 from .protocol import Run, Solver, Step
 from .state import State
 
-P = dict(rho=0.04, floor=3.0, qd=.5, qs=.98, verbose=0, first=0, inc=1.0, most=8, c=1.0, gain=0.25, clip=2.0, size=10, block=8, idle=8, cut=.7, b=0.25, ws=1.0, bq=3.0)
+P = dict(rho=0.04, floor=3.0, qd=.5, qs=.98, verbose=0, first=0, inc=1.0, most=8, c=1.0, gain=0.25, clip=2.0, size=10, block=8, idle=8, cut=.7, b=0.25, ws=0.5, bq=3.0)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ which is smooth and piecewise quadratic in W. Sigma grows, and the steps converg
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -66,7 +66,7 @@ class Newton(Solver):
 
 def _outer_steps(state: State, tol: float, exact: bool) -> Iterator[Step]:
     """If `exact`, go on past `tol` until the weights stand still."""
-    state.moved = min(max(state.moved, 1e-6), 1.0)
+    state.moved = min(max(state.moved, 1e-4), 1.0)
     held = state.alpha.sum() / max(np.count_nonzero(state.alpha), 1)
     held = held or min(float(state.form.cap.mean()), 1.0)  # the size of a typical multiplier
     sigma, moved = P["kappa"] * held / state.moved, math.inf
@@ -94,11 +94,15 @@ def _outer_steps(state: State, tol: float, exact: bool) -> Iterator[Step]:
         state.regulariser.renew(state.U, sigma)
         before, start = state.U.copy("K"), state.iterations
         response = Response(work, sigma)
-        yield from _minimise(state, response, 1e-16 if exact else tol, polishing)
+        solved = yield from _minimise(state, response, 1e-16 if exact else tol, polishing)
         moved = state.movement(_column_squares(state.U - before))
         if moved > 100 * state.moved < 100 and len(work) < state.alpha.size - len(state.alpha):
             # The pairs left out would have held the weights back: try again with more of them.
             state.U[...], state.moved = before, min(moved / 10, 100 * state.moved, 1.0)
+            state.store(work, work.alpha)
+            continue
+        if not solved:  # multipliers from an unsolved subproblem can be worse than none
+            state.moved, sigma = max(min(moved, 1.0), state.moved), sigma / P["grow"] ** 2
             state.store(work, work.alpha)
             continue
         state.store(work, response.a)
@@ -108,8 +112,7 @@ def _outer_steps(state: State, tol: float, exact: bool) -> Iterator[Step]:
 
 
 def _minimise(
-    state: State, response: Response, tol: float, polishing: bool
-) -> Iterator[Step]:
+    state: State, response: Response, tol: float, polishing: bool) -> Generator[Step, None, bool]:
     """Newton steps on one subproblem, until its error is small beside the outer step."""
     regulariser, work, sigma = state.regulariser, response.work, response.sigma
     relative = getattr(state.problem.loss, "margin", None) == "relative"
@@ -119,8 +122,8 @@ def _minimise(
         face, curvature = response.face(), regulariser.curvature(U)
         direction = newton_direction(face, curvature, residual, state.design.energy, relative)
         decrease = dot(residual, direction)
-        if not decrease > 0:
-            break
+        if not decrease > 0:  # it is at the minimum, or rounding has ruined the direction
+            return decrease >= -1e-14 * min(state.primal, 1e300)
         dv = work.times(direction)
         bend, base = regulariser.slope_along(U, direction), decrease - float(a @ dv)
         response.expect(dv)
@@ -142,7 +145,8 @@ def _minimise(
         if P["verbose"] > 1:
             print(f"     t {t:.3f} rank {face.rank} edges {face.n_edges} dec {decrease:.2e} prox {outer:.2e}")
         if decrease <= P["eta"] * outer or t * np.abs(dv).max(initial=0.0) < 1e-14:
-            break
+            return True
+    return False
 
 
 def _column_squares(W: Floats) -> Floats:

@@ -29,7 +29,7 @@ def path(
     return [solutions[place] for place in range(len(problems))]
 
 
-P = dict(mode=1, u=1.0)
+P = dict(mode=2, u=1.0)
 
 
 def _predict(solved: list[tuple[float, Solution]], C: float) -> Solution:
