@@ -4,12 +4,12 @@
 
 The peer runs at its defaults, and our problems score both answers. "Matched" is our fit at the
 loosest tolerance whose summed objective is at least as good as the peer's; "certified" is our
-default, a proven gap of 1e-6 in every column. Ratios are the peer's time over ours, on one worker.
+default, a proven gap of 1e-6 in every column. Ratios are the peer's time over ours, on one worker;
+0 means that ours never got there.
 """
 
 import sys
 import time
-import timeit
 import warnings
 
 import numpy as np
@@ -21,16 +21,21 @@ from sklearn.svm import SVC, LinearSVC
 
 import mcopt
 from benchmarks import datasets
+from mcopt.kernels.compiler import compile_seconds
 
 SETS = ("satimage", "letter", "news20")
-TOLERANCES = [10.0**-digits for digits in range(1, 11)]
+TOLERANCES = [10.0**-digits for digits in range(2, 11)]
 SVC_TEXT_ROWS = 3000  # LIBSVM takes minutes on all of news20
 
 
 def timed(function, *arguments):
-    start = time.perf_counter()
-    function(*arguments)
-    return time.perf_counter() - start
+    """The best of the calls that start within half a second, without compilation."""
+    times = []
+    while sum(times) < 0.5 and len(times) < 20:
+        start = time.perf_counter() - compile_seconds()
+        function(*arguments)
+        times.append(time.perf_counter() - compile_seconds() - start)
+    return min(times)
 
 
 def all_vs_all(X, y):
@@ -58,19 +63,14 @@ def output_codes(X, y):
 def matched_seconds(ours, X, y, target):
     for tol in TOLERANCES:
         model = clone(ours).set_params(tol=tol)
-        seconds = timed(model.fit, X, y)
-        if sum(solution.primal for solution in model.solutions_) <= target:
-            return seconds
+        if sum(solution.primal for solution in model.fit(X, y).solutions_) <= target:
+            return timed(model.fit, X, y)
     return np.inf
 
 
 def predict_ratio(ours, peer, X, rows):
-    X, calls = X[np.arange(rows) % X.shape[0]], 9 if rows == 1 else 1
-    mine, theirs = (
-        min(timeit.repeat(lambda model=model: model.predict(X), number=1, repeat=calls))
-        for model in (ours, peer)
-    )
-    return theirs / mine
+    X = X[np.arange(rows) % X.shape[0]]
+    return timed(peer.predict, X) / timed(ours.predict, X)
 
 
 def compare(name, contest, X, y):
@@ -83,7 +83,8 @@ def compare(name, contest, X, y):
     target = sum(map(mcopt.Problem.objective, problems, coef, intercept))
     matched = matched_seconds(ours, X, y, target)
     certified = timed(ours.fit, X, y)
-    assert all(solution.status == "optimal" for solution in ours.solutions_)
+    if any(solution.status != "optimal" for solution in ours.solutions_):
+        certified = np.inf
     excess = target / sum(solution.primal for solution in ours.solutions_) - 1
     many = (1_000_000 if not text else 50_000) // (100 if libsvm else 1)
     print(
@@ -104,7 +105,6 @@ def main(folder, *names):
     print("|---" * 9 + "|")
     for name in names or SETS:
         X, y = datasets.load(name, folder)
-        mcopt.OneVsAll().fit(X[::20], y[::20])  # compile
         for contest in (all_vs_all, one_vs_all, output_codes):
             compare(name, contest, X, y)
 

@@ -14,6 +14,7 @@ from ..problems import NotSeparableError
 from ..solvers import Solution
 from .base import Examples
 from .binary import fit_binary
+from .sharing import received, share
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,10 +32,6 @@ class Columns:
     def __len__(self) -> int:
         return int(self.code.shape[1])
 
-    def __sizeof__(self) -> int:
-        # Dask sends an argument to each worker only once if it is seen to be large.
-        return 8 * (self.examples.features.stored + 2 * len(self.examples.y)) + self.code.nbytes
-
     def __getitem__(self, s: int) -> Examples:
         """Column s's examples: labels -1 and +1, and weight 0 for the classes left out."""
         signs = self.code[:, s][self.examples.y]
@@ -49,7 +46,8 @@ class Columns:
 
     def each(self, job: Callable[..., Any], extras: Iterable[Any], n_jobs: int | None) -> list[Any]:
         """Return `job(self, s, extra)` for each column s, with a column's name on its errors."""
-        tasks = (delayed(_named)(job, self, s, extra) for s, extra in enumerate(extras))
+        shared = share(self)
+        tasks = (delayed(_named)(job, shared, s, extra) for s, extra in enumerate(extras))
         return list(Parallel(n_jobs, prefer="threads")(tasks))
 
     def fit(self, s: int, start: Solution | None) -> Any:
@@ -77,7 +75,8 @@ class Columns:
         return float(error), float(bound)
 
 
-def _named(job: Callable[..., Any], columns: Columns, s: int, extra: Any) -> Any:
+def _named(job: Callable[..., Any], shared: Any, s: int, extra: Any) -> Any:
+    columns: Columns = received(shared)
     try:
         return job(columns, s, extra)
     except NotSeparableError as error:
