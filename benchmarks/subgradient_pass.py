@@ -49,7 +49,9 @@ def main(folder: str, *names: str) -> None:
             X, y = datasets.load(name, folder)
             (mine, my_call), (theirs, their_call) = measure(ours, X, y), measure(peer, X, y)
             ratios.append((theirs / mine, their_call / my_call))
-            row = f"{1e3 * mine:.3g} | {1e3 * theirs:.3g} | {ratios[-1][0]:.1f} | {ratios[-1][1]:.1f}"
+            row = (
+                f"{1e3 * mine:.3g} | {1e3 * theirs:.3g} | {ratios[-1][0]:.1f} | {ratios[-1][1]:.1f}"
+            )
             print(f"| {name} | {row} |", flush=True)
         if ratios:
             a_pass, a_call = map(statistics.geometric_mean, zip(*ratios, strict=True))

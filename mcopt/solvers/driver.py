@@ -150,7 +150,7 @@ class Driver:
     @cached_property
     def is_best(self) -> bool:
         """Whether this is the solver that a reference solve would use."""
-        return self.solver == Auto().choose(self.problem)
+        return self.solver.name == Auto().choose(self.problem).name
 
     def run(
         self,
@@ -210,9 +210,7 @@ class Driver:
         def second_opinion() -> None:
             plain = copy.copy(self.problem)  # only the margin matters
             plain.penalty, plain.constraints = Penalty(), None
-            _best_effort(
-                plain, 1.0, run.seconds_left()
-            )  # any feasible point has a gap of 1 or less
+            _best_effort(plain, 1.0, run.seconds_left())  # any feasible point meets this tol
 
         needed = self.problem.hard and not (self.is_best and self.problem.certifiable)
         fallback = second_opinion if needed else None

@@ -13,12 +13,14 @@ import numpy as np
 
 from ..kernels import terms
 from ..kernels.compiler import bare_kernel, inline
-from ..kernels.rows import Floats, Ints, Rows, row_add, row_scores
+from ..kernels.lanes import prefetch
+from ..kernels.rows import Floats, Ints, Rows, row_add, row_prefetch, row_scores
 from ..kernels.terms import LOGISTIC, Form
 
 # The weight of step t, or of its iterate: 1, t, t^2, the number of its pass, or none.
 BY_ONE, BY_STEP, BY_SQUARE, BY_PASS, NEVER = range(5)
 HEADROOM = 2.0
+AHEAD = 3  # rows between a prefetch and its use
 STEPS, TOTAL, MEAN_TOTAL, MEAN_SCALE = range(4)  # the places in `Sums.counters`
 
 
@@ -89,6 +91,7 @@ def take_steps(X: Rows, form: Form, rule: Rule, order: Ints, sums: Sums, room: S
         scale, queued = 1 / total if total else 0.0, 0
         mean_total, mean_scale = mean_total + share, mean_scale + share * scale
         for place in range(first, first + size):
+            _prefetch(X, form, sums, order[min(place + AHEAD, len(order) - 1)])
             i = order[np.uint64(place)]
             row_scores(X, i, V, room.classes, scores)
             for k in room.classes:
@@ -113,6 +116,15 @@ def take_steps(X: Rows, form: Form, rule: Rule, order: Ints, sums: Sums, room: S
             passes, done = passes + 1, 0
     sums.counters[STEPS], sums.counters[TOTAL] = t, total
     sums.counters[MEAN_TOTAL], sums.counters[MEAN_SCALE] = mean_total, mean_scale
+
+
+@inline
+def _prefetch(X: Rows, form: Form, sums: Sums, i: int) -> None:
+    row_prefetch(X, i)
+    prefetch(form.pattern, i)
+    prefetch(form.cap, i)
+    prefetch(sums.mass, i)
+    prefetch(sums.visits, i)
 
 
 @inline

@@ -85,7 +85,7 @@ class Subgradient(Solver):
         piece = batch * math.ceil(affordable * length / batch)
         if run.start is not None:
             yield Step(0, 0.0, descent.iterate, True)
-        passes, checkpoints = 0, Spacing(1.3, first=8)
+        passes, checkpoints = 0, Spacing(1.3, first=12)
         while passes < run.max_iter:
             block = max(1, min(passes // 16, int(affordable), run.max_iter - passes))
             order = self._draw(run.rng, len(problem.rows), block, length)
@@ -95,7 +95,7 @@ class Subgradient(Solver):
                 yield Step(passes, passes + 1 - len(order) / length, descent.iterate, False)
             descent.visit(order)
             passes += block
-            yield Step(passes, passes, descent.iterate, checkpoints.due(passes))
+            yield Step(passes, passes, descent.iterate, checkpoints.due(passes) or passes == 3)
 
     def _draw(self, rng: np.random.Generator, n: int, passes: int, length: int) -> Ints:
         if self.sampling == "uniform" and self.batch_size != "full":
