@@ -54,7 +54,7 @@ def proximal_step(z: Floats, cap: float, top: int, power: int, sigma: float, a: 
     """Write the proximal step from `z` in `a`, and return its threshold."""
     mass, positive, peak = 0.0, 0, 0.0
     shrink = 1.0 if power == 1 else cap / (cap + sigma / 2)
-    if len(z) == 1:
+    if len(z) == 1 and top > 0:
         a[0] = min(max(z[0], 0.0), cap) if power == 1 else max(z[0], 0.0) * shrink
         return 0.0
     if len(z) == 2 and power == 1 and top == 1:

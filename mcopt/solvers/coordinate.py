@@ -23,10 +23,12 @@ from ..kernels.rows import Floats, Ints, Rows, row_prefetch
 from ..problems import Problem
 from ..problems.losses import Hinge
 from ..problems.penalties import Penalty
+from .damping import Damping
 from .protocol import Run, Solver, Step
 from .state import State
+from .working_set import WorkingSet
 
-P = dict(rho=0.04, floor=3.0, qd=.5, qs=.98, verbose=0, first=0, inc=1.0, most=8, c=1.0, gain=0.25, clip=2.0, size=10, block=8, idle=8, cut=.7, b=0.25, ws=0.5, bq=3.0)
+MOST_SWEEPS = 8  # between two scans
 
 
 @dataclass(frozen=True)
@@ -42,87 +44,67 @@ class Coordinate(Solver):
         return "side constraints" if problem.constraints else None
 
     def steps(self, problem: Problem, run: Run) -> Iterator[Step]:
-        """Each step is a pass over the working set."""
+        """Each iteration is a pass over the working set."""
         ascent = Ascent(State(problem, run.start), run)
         while not ascent.stalled:
             yield from ascent.epoch()
 
 
 class Ascent:
-    """The method's own state. An epoch renews the working set, then sweeps it a few times."""
+    """The method's own state. An epoch renews the working set, then sweeps it a few times.
+
+    Throughout, `Z' alpha = ridge U + damping (U - anchor)`.
+    """
 
     def __init__(self, state: State, run: Run, polishing: bool = False) -> None:
         self.state, self.run, self.polishing = state, run, polishing
-        U, energy, self.ridge = state.U, state.design.energy, state.regulariser.ridge
-        place = int((P["qd"] if state.design.principal else P["qs"]) * len(energy))
-        usual = max(np.partition(energy, place)[place], 1e-12 * energy.max()) or 1.0
-        self.shape = energy + P["floor"] * usual
-        spread = np.minimum(energy, 3 * usual) @ state.regulariser.inverse or 1.0
-        multiplier = min(float(state.form.cap.mean()), P["size"] / spread)
-        self.strength = P["rho"] * multiplier * len(state.alpha) / len(U)
-        if run.start and state.alpha.any() and U.any():  # balance the distances from zero instead
-            by_feature = np.einsum("kj,kj->j", U, U)
-            balanced = np.linalg.norm(state.alpha) ** 2 * (energy / self.shape).sum() / (by_feature @ self.shape)
-            self.strength = P["ws"] * math.sqrt(balanced)
-        self.damping = self._damping()
-        # Throughout, V = ridge U + damping (U - anchor).
-        self.anchor = state.features.laid_out(U - (state.V - self.ridge * U) / self.damping) if run.start else U.copy("K")
-        self.before, self.sweeps, self.stalled = U.copy("K"), P["first"], False
-        self.boldness, self.best, self.idle = P["c"], math.inf, 0
+        self.schedule, self.ridge = Damping(state), state.regulariser.ridge
+        self.damping, U = self.schedule.values(), state.U
+        self.anchor, self.before = U.copy("K"), U.copy("K")
+        if run.start:
+            self.anchor -= (state.V - self.ridge * U) / self.damping
         self.by_feature = not U.flags.c_contiguous
-        self.rigid = np.zeros(len(energy))
+        self.sweeps, self.stalled = 0, False
 
     def epoch(self) -> Iterator[Step]:
         """A scan, which is also a pass, and then the sweeps."""
-        state, rng, U = self.state, self.run.rng, self.state.U
-        carried, self.damping = self.damping, self._damping()
+        state, carried = self.state, self.damping
+        self.damping = self.schedule.values()
         metric = 1 / (self.ridge + self.damping)
         lag, size = self._advance(self.anchor, carried * metric)
         mismatch = (carried * carried * lag) @ state.regulariser.inverse / 2
         if state.design.free:
-            mismatch += carried[-1] * math.sqrt(lag[-1] * len(U)) / 4
-        self.work = work = state.scan(size @ self.ridge / 2, mismatch, metric, rng)
-        a, rows, start = work.alpha, len(work.pairs.rows), state.alpha.ravel()[work.places]
-        due = state.gap <= self.run.tol and not self.polishing
-        if P["verbose"]:
-            print(state.iterations, f"{state.passes:.1f} gap {state.gap:.2e} moved {state.moved:.1e} damp {self.strength:.3g}", state.awake, len(work), rows, np.count_nonzero(a))
+            mismatch += carried[-1] * math.sqrt(lag[-1] * len(state.U)) / 4
+        self.work = work = state.scan(size @ self.ridge / 2, mismatch, metric, self.run.rng)
+        start = state.alpha.ravel()[work.places]
         state.iterations += 1
-        yield state.step(work, a, "coordinate", due, self.polishing)
-        momentum, block = self.damping * metric, P["block"] if rows > 1000 else 1
-        blocks, left = np.arange(-(-rows // block)), int(self.sweeps)
+        due = state.gap <= self.run.tol and not self.polishing
+        yield state.step(work, work.alpha, "coordinate", due, self.polishing)
+        yield from self._sweeps(work, metric)
+        state.store(work, work.alpha)
+
+        # An oscillation may end an epoch where it began, so count a single pass's move too.
+        change = np.maximum(self._advance(self.before, np.zeros(len(lag)))[0], lag / 4)
+        primal, dual = change @ self.damping, _distance(work.pairs, work.step, work.alpha, start)
+        state.moved, self.stalled = state.movement(change), primal + dual <= 1e-30 * state.primal < math.inf
+        self.schedule.adjust(primal, dual)
+        self.sweeps = min(self.sweeps + 1, MOST_SWEEPS)
+
+    def _sweeps(self, work: WorkingSet, metric: Floats) -> Iterator[Step]:
+        state, rows, left = self.state, len(work.pairs.rows), self.sweeps
+        momentum, block = self.damping * metric, 8 if rows > 1000 else 1
+        blocks = np.arange(-(-rows // block))[None]
         while left:  # small sweeps share a call, which would otherwise cost more than they do
             count = max(min(left, 20_000 // (len(work) + 1), self.run.max_iter - state.iterations), 1)
-            orders = rng.permuted(blocks[None].repeat(count, axis=0), axis=1)
+            orders = self.run.rng.permuted(blocks.repeat(count, axis=0), axis=1)
             _sweep(
                 state.features.packed, work.pairs, orders, block, work.target, work.step, metric,
-                a, U, self.anchor, momentum, self.by_feature, work.scratch, work.zeros, work.space,
+                work.alpha, state.U, self.anchor, momentum, self.by_feature,
+                work.scratch, work.zeros, work.space,
             )  # fmt: skip
             left, state.iterations = left - count, state.iterations + count
             state.passes += count * rows / len(state.alpha)
-            yield state.step(work, a, "coordinate", False, self.polishing)
-        state.store(work, a)
-        change, _ = self._advance(self.before, self.rigid)
-        state.moved = state.movement(change)
-        self._rebalance(change @ self.damping, _distance(work.pairs, work.step, a, start))
-        self.sweeps = min(self.sweeps + P["inc"], P["most"])
-
-    def _damping(self) -> Floats:
-        damping, design = self.strength * self.shape, self.state.design
-        if design.free:  # its scale is its own, and it must not shorten the steps of the rest
-            rest = design.energy[:-1] @ (1 / (self.ridge + damping))[:-1]
-            damping[-1] = max(P["b"] * self.strength, P["bq"] / rest if rest > 1e-6 / self.strength else 0)
-        return damping
-
-    def _rebalance(self, primal: float, dual: float) -> None:
-        """Adjust the damping until both sides travel equally far, each in its own metric."""
-        self.stalled = primal + dual <= 1e-30 * self.state.primal < math.inf
-        # Too much momentum shows as a gap that has stopped falling.
-        self.idle = 0 if self.state.gap < self.best else self.idle + 1
-        self.best = min(self.best, self.state.gap)
-        if self.idle >= P["idle"]:
-            self.idle, self.best, self.boldness = 0, self.state.gap, max(self.boldness * P["cut"], 0.2)
-        if primal > 0 and dual > 0:
-            self.strength *= min(max((self.boldness * dual / primal) ** P["gain"], 1 / P["clip"]), P["clip"])
+            yield state.step(work, work.alpha, "coordinate", False, self.polishing)
 
     def _advance(self, anchor: Floats, momentum: Floats) -> Floats:
         """`U, anchor = U + momentum (U - anchor), U`. Gives column squares of U - anchor, and U."""
