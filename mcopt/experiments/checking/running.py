@@ -21,9 +21,10 @@ from .verdicts import Outcome
 
 FAST = (Newton(), Coordinate(), Subgradient())
 # Seconds, unless `max_time` is given.
-PATIENCE = 30.0  # for the reference, the solver that "auto" picks, and any that the user names
+PATIENCE = 30.0  # for cvxpy, the leading fast solver, and any that the user names
 GLANCE = 3.0  # for the other fast solvers
 WORTH_TRYING = 10.0  # the longest that cvxpy may be expected to take
+WIDE = 10_000  # weights, past which Newton alone is slow on sparse data
 
 log = logging.getLogger("mcopt")
 
@@ -44,9 +45,9 @@ def check(
     solvers: names, settings or generator functions, in a list or a dict by name. By default,
         every fast solver that can take the problem.
     tol, max_iter, seed: for those solvers, as in `solve`.
-    max_time: each solver's seconds, for all the columns together. By default 30, or 3 for a
-        default solver that "auto" would not pick. Where cvxpy is expected to need longer (or
-        more than 10 by default), the solver that "auto" picks is the reference instead.
+    max_time: each solver's seconds, for all the columns together. By default 30, or 3 for the
+        default solvers after the first. Where cvxpy is expected to need longer (by default, more
+        than 10), Newton is the reference instead, or "auto" on wide sparse data.
     learner: a name for the report.
     """
     columns = dict(problem) if isinstance(problem, Mapping) else {"": problem}
@@ -62,7 +63,7 @@ def check(
     if max_time is not None:
         max_time = validation.positive(max_time, "max_time")
     learner = learner or getattr(problems[0].loss, "name", "") or "custom"
-    lead, patience = Auto().choose(problems[0]), max_time or PATIENCE
+    lead, patience = _lead(problems[0]), max_time or PATIENCE
     others = patience if solvers is not None else max_time or GLANCE
     entries = [
         Entry(name, solver, patience if solver == lead else others, options)
@@ -80,13 +81,15 @@ def check(
         about = f"{needed:.0f} s" if needed < 120 else "minutes or more"
         findings.append(
             f"cvxpy was not run, since it would take {about} (a max_time above that runs it). "
-            f"The certificate of {lead.name} is the reference."
+            f"The reference is the certificate of the solver {lead.name}."
         )
     if not runs.settled() and not isinstance(lead, Exact):
         tested = next((entry for entry in entries if entry.solver == lead), None)
         spare = lead.name + " (reference)" * any(entry.name == lead.name for entry in entries)
         runs.add(tested or Entry(spare, lead, patience, {}))
     references = list(runs.outcomes)
+    if solvers is None:  # should those stop short, another of our own may have finished
+        references += [entry.name for entry in entries if entry.name not in references]
     for entry in entries:
         if entry.name not in runs.outcomes:
             runs.add(entry)
@@ -116,6 +119,14 @@ class _Observed(Exact):
             if answer is not None and math.isfinite(answer.value):
                 self.objectives.append(answer.value)
             yield answer
+
+
+def _lead(problem: Problem) -> Solver:
+    """The fast solver that gets the most time, and stands in for cvxpy."""
+    if Newton().refusal(problem) is not None:
+        return Auto().choose(problem)
+    wide = problem.features.is_sparse and problem.shape[0] * min(problem.features.shape) > WIDE
+    return Auto() if wide else Newton()
 
 
 def _entrants(solvers: Any, problem: Problem, lead: Solver) -> dict[str, Solver]:

@@ -11,6 +11,7 @@ from .report import Row, Section
 from .verdicts import Judge, Outcome, Verdict
 
 SEVERITY = ("agrees", "inconclusive", "disagrees")
+TIGHT = 1e-6
 
 
 def tally(
@@ -21,7 +22,7 @@ def tally(
     tested: list[str],
     findings: list[str],
 ) -> Section:
-    """Judge each solver's outcomes. On each column, the first conclusive reference is used."""
+    """Judge each solver's outcomes. A column's reference is the first that is tight."""
     titles = list(columns)
     judged: dict[str, list[Judged]] = {name: [] for name in outcomes}
     inseparable = []
@@ -31,7 +32,7 @@ def tally(
         offered = [name for name in references if name in present]
         if not offered:
             break
-        reference = next((name for name in offered if present[name].conclusive), offered[-1])
+        reference = min(offered, key=lambda name: _roughness(present[name]))
         judge = Judge(problem, present[reference])
         for name, outcome in present.items():
             verdict, reason = judge.verdict(outcome)
@@ -51,6 +52,13 @@ def tally(
     if len(inseparable) > 1:
         inseparable[1:] = [f"In all, {len(inseparable)} of the problems are not separable."]
     return Section(learner, statement, rows, findings + inseparable, passed)
+
+
+def _roughness(outcome: Outcome) -> float:
+    """The gap, with all those that are tight enough for a reference counted alike."""
+    if isinstance(outcome.result, NotSeparableError):
+        return TIGHT
+    return max(getattr(outcome.result, "gap", math.inf), TIGHT)
 
 
 class Judged(NamedTuple):

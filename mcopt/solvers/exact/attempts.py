@@ -30,6 +30,7 @@ class Dialect(NamedTuple):
     max_iter: str | None = None
     max_time: str | None = None
     most_iterations: int = 2**31 - 1  # of one solve
+    if_linear: tuple[tuple[str, Any], ...] = ()  # options for a penalty without a square
 
     def options(self, level: float, iterations: int, has_optimum: bool) -> dict[str, Any]:
         """The options of one solve. If there is an optimum, the solver is not to deny it."""
@@ -55,6 +56,7 @@ DIALECTS = {
         (1e-5, 1e-7, 1e-9, 1e-12),
         "max_iter",
         "time_limit",
+        if_linear=(("adaptive_rho_interval", 2000),),  # adapted sooner, its step never settles
     ),
     "scs": Dialect(
         ("eps_abs", "eps_rel"), ("eps_infeas",), (1e-7, 1e-9, 1e-12), "max_iters", "time_limit_secs"
@@ -78,6 +80,8 @@ class Attempts:
         has_optimum = is_named(problem) and not problem.hard
         for level in dialect.levels:
             options = dialect.options(level, self.run.max_iter - self.iterations, has_optimum)
+            if getattr(problem.penalty, "l2", None) == 0:
+                options.update(dialect.if_linear)
             job = Job(chain.solver, data, inverses[-1], options, dialect.max_time, math.inf)
             for solution in _run(job, self.run, _is_small(problem, data)):
                 if solution is None:
@@ -118,6 +122,7 @@ def is_named(problem: Problem) -> bool:
 
 def _run(job: Job, run: Run, small: bool) -> Iterator[Any]:
     """None while the solver works, then its solution. Only a quick job stays in this process."""
+    rough = None
     if small:
         left = run.seconds_left()
         deadline = time.time() + min(left, AT_HOME)
@@ -125,14 +130,18 @@ def _run(job: Job, run: Run, small: bool) -> Iterator[Any]:
         if left <= AT_HOME or time.time() < deadline or solution.status == cp.OPTIMAL:
             yield solution
             return
-    yield None
+        rough = solution
     # The solver's own limit comes a little early, so that it can hand over its last iterate.
     left = run.seconds_left()
     deadline = time.time() + left - min(GRACE, left / 10)
     with closing(job._replace(deadline=deadline).run_apart()) as wait:
         for solution in wait:
-            if solution is not None or not -GRACE < run.seconds_left() <= 0:
+            if solution is not None or run.seconds_left() > 0:
                 yield solution
+            elif run.seconds_left() < -GRACE:
+                yield rough
+                if rough is not None:
+                    return
 
 
 def _is_small(problem: Problem, data: dict[str, Any]) -> bool:

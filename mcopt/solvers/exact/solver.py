@@ -17,7 +17,7 @@ from ...problems.certificate import Certificate
 from ...problems.losses import Hinge
 from ..protocol import Iterate, Run, Solver, Step
 from .attempts import DIALECTS, Attempts, compiling, is_named
-from .rescaled import Answer, Rescaled, no_answer
+from .rescaled import Answer, Rescaled, entries, no_answer
 
 NEARLY_HARD = 1e9  # the steepness of the loss past which a hard margin is tried first
 RESCALINGS = 3
@@ -43,6 +43,10 @@ class Exact(Solver):
     def name(self) -> str:
         """The cvxpy solver's name, in lower case."""
         return str(self.solver).lower()
+
+    def default_max_iter(self, problem: Problem) -> int:
+        """OSQP and SCS can need very many iterations, which are cheap on a small problem."""
+        return min(max(10**10 // entries(problem), 100_000), 2_000_000)
 
     def refusal(self, problem: Problem) -> str | None:
         """OSQP takes quadratic programs only. Other solvers' limits show when cvxpy compiles."""
