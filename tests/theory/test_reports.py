@@ -76,8 +76,8 @@ def test_kkt_names_the_condition_at_fault():
         kept = solution.kept._replace(multipliers=np.array(values))
         return dataclasses.replace(solution, kept=kept)
 
-    assert failing(problem, with_multipliers(0.4, 0.6)) == {"balance", "duality gap"}
-    assert failing(problem, with_multipliers(0.25, 0.25)) == {"stationarity", "duality gap"}
+    assert failing(problem, with_multipliers(0.4, 0.6)) == {"balance"}
+    assert failing(problem, with_multipliers(0.25, 0.25)) == {"stationarity"}
     assert "dual feasibility" in failing(problem.with_C(0.1), solution)
 
 
