@@ -7,7 +7,7 @@ import numpy as np
 from ..kernels.rows import Floats
 from .state import State
 
-PATIENCE = 8.0  # epochs without a better gap, before the strength is taken to be the cause
+PATIENCE = 8.0  # epochs without a better gap, before we blame too much momentum or too few pairs
 
 
 class Damping:
@@ -30,7 +30,7 @@ class Damping:
             square = np.minimum(energy, 3 * usual) @ state.regulariser.inverse or 1.0
             multiplier = min(float(state.form.cap.mean()), 10 / square)
             self.strength = 0.04 * multiplier * len(state.alpha) / len(U)
-        self.strength = min(max(self.strength, 1e-100), 1e200)
+        self.strength = self.first = min(max(self.strength, 1e-100), 1e200)
         self.ceiling, self.best, self.idle, self.patience = math.inf, math.inf, 0, PATIENCE
 
     def values(self) -> Floats:
@@ -38,7 +38,8 @@ class Damping:
         state, damping = self.state, self.strength * self.shape
         if state.design.free:  # its scale is its own, and it must not shorten the others' steps
             rest = state.design.energy[:-1] @ (1 / (state.regulariser.ridge + damping))[:-1]
-            damping[-1] = max(self.strength / 4, 3 / rest if rest * self.strength > 1e-6 else 0)
+            least = min(self.first, state.primal / len(state.U) / 25)
+            damping[-1] = max(self.strength / 4, least, 3 / rest if rest * self.strength > 1e-6 else 0)
         return damping
 
     def adjust(self, primal: float, dual: float) -> None:
@@ -46,11 +47,13 @@ class Damping:
         gap = self.state.gap
         if gap < self.best:
             self.best, self.idle, self.ceiling = gap, 0, self.ceiling * 1.2
+            self.state.caution = max(0.9 * self.state.caution, 1.0)
         elif (idle := self.idle + 1) < self.patience:
             self.idle = idle
         else:
             self.best, self.idle, self.ceiling = gap, 0, self.strength / 3
-            self.patience *= 1.5  # a plateau looks the same, and must not starve the method
+            self.state.caution = min(20 * self.state.caution, 1e6)
+            self.patience *= 1.2  # a plateau looks the same, and must not starve the method
         if primal > 0 and dual > 0:
             self.strength *= min(max((dual / primal) ** 0.25, 0.5), 2.0)
         self.strength = max(min(self.strength, self.ceiling), 1e-100)

@@ -31,6 +31,7 @@ class State:
         self.U, self.V = (self.features.zeros(problem.shape[0]) for _ in range(2))
         self.alpha, support = np.zeros(problem.risk.shape), np.zeros(len(problem.rows), np.int64)
         self.iterations, self.passes, self.moved = 0, 0.0, 0.1
+        self.caution = 1.0
         self.stretch, self.most = 1.0, min(float(self.form.cap.max()), 1e200) * self.form.top
         self.rounding = 1e-16 * self.most * len(self.alpha)
         self.primal = self.gap = self.next_roll_call = math.inf
@@ -56,7 +57,7 @@ class State:
         The penalty's share of the gap is `mismatch`. A row far from every kink sleeps until the
         weights have moved far enough to matter. For `metric`, see `WorkingSet`.
         """
-        caution = 1.0 if metric is not None else P["nreach"]  # Newton pays more for a surprise
+        caution = self.caution if metric is not None else P["nreach"]  # Newton pays more for a surprise
         clearance, reach = self.ledger.clearance, caution * P["reach"] * self.moved + 1e-12
         clearance -= caution * P["wake"] * self.moved
         if self.passes + self.iterations / 10 >= self.next_roll_call:
