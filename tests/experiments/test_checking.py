@@ -1,0 +1,218 @@
+import dataclasses
+import itertools
+import math
+
+import cvxpy as cp
+import numpy as np
+import pytest
+
+import mcopt
+from mcopt.experiments.checking import running
+from mcopt.problems import certificate, statements
+from tests import instances
+
+X, y = instances.blobs()
+
+
+@pytest.fixture
+def problem():
+    return mcopt.multiclass_svm(X, y)
+
+
+def verdicts(report):
+    return {row.solver: row.verdict for row in report.rows}
+
+
+def my_descent(problem, rng):
+    coef, intercept = np.zeros(problem.shape), np.zeros(problem.shape[0])
+    for t in itertools.count(1):
+        g_coef, g_intercept = problem.subgradient(coef, intercept)
+        coef, intercept = coef - g_coef / t, intercept - g_intercept / t
+        yield coef, intercept
+
+
+def test_every_fast_solver_agrees_with_cvxpy(problem):
+    report = mcopt.check(problem)
+    assert report.ok is True
+    assert verdicts(report) == dict.fromkeys(
+        ["clarabel", "newton", "coordinate", "subgradient"], "agrees"
+    )
+    assert str(problem) in str(report)
+    assert str(report).endswith("Passed: 4 agree, 0 disagree, 0 inconclusive.")
+    assert report.frame["distance"].iloc[0] == 0
+
+
+def least_squares(scores, onehot):
+    return cp.sum(cp.square(scores - onehot), axis=1)
+
+
+@pytest.mark.parametrize(
+    "options", [{"loss": "logistic"}, {"penalty": "l1"}, {"loss": least_squares}]
+)
+def test_other_objectives_get_the_solvers_that_take_them(options):
+    report = mcopt.check(mcopt.Problem(X, y, **options))
+    assert report.ok
+    assert verdicts(report)["clarabel"] == "agrees"
+    assert "coordinate" not in verdicts(report)
+
+
+def test_a_users_solver_takes_part(problem):
+    report = mcopt.check(problem, [my_descent])
+    assert report.ok
+    assert verdicts(report) == {"clarabel": "agrees", "my_descent": "agrees"}
+
+
+def test_a_limit_is_inconclusive_and_never_a_pass(problem):
+    report = mcopt.check(problem, "subgradient", max_iter=1)
+    assert not report.ok
+    assert not report
+    assert verdicts(report)["subgradient"] == "inconclusive"
+    assert "would help" in report.rows[-1].note
+    assert report.summary.endswith("1 inconclusive.")
+
+
+def test_one_agreement_outweighs_an_inconclusive_row(problem):
+    def stuck(problem, rng):
+        yield from itertools.repeat((np.zeros(problem.shape), None))
+
+    report = mcopt.check(problem, ["newton", stuck], max_iter=500)
+    assert report.ok
+    assert verdicts(report)["stuck"] == "inconclusive"
+
+
+def test_inseparable_data_are_a_finding():
+    report = mcopt.check(mcopt.multiclass_svm(X, y, math.inf))
+    assert report.ok
+    assert {row.status for row in report.rows} == {"not_separable"}
+    assert "Finding" in str(report)
+
+
+def test_a_problem_that_only_cvxpy_takes_cannot_pass():
+    report = mcopt.check(mcopt.multiclass_svm(X, y, constraints=lambda W, b: [W >= 0]))
+    assert not report.ok
+    assert verdicts(report) == {"clarabel": "inconclusive"}
+
+
+def test_newton_is_the_reference_where_cvxpy_would_take_minutes(problem, monkeypatch):
+    monkeypatch.setattr(running, "likely_seconds", lambda problem: 1000)
+    report = mcopt.check(problem)
+    assert report.ok
+    assert "clarabel" not in verdicts(report)
+    assert {row.reference for row in report.rows} == {"newton"}
+    assert "minutes" in str(report)
+    assert not mcopt.check(problem, "subgradient", max_iter=1).ok  # the reference does not count
+
+
+def test_a_decomposition_is_summed_over_its_columns():
+    report = mcopt.check(mcopt.OneVsAll().problems(X, y), "newton")
+    whole = mcopt.solve(mcopt.Problem(X, y, "one_vs_all"))
+    assert report.ok
+    assert [row.primal for row in report.rows] == pytest.approx([whole.primal] * 2, rel=2e-6)
+
+
+def test_columns_that_were_not_reached_are_inconclusive():
+    report = mcopt.check(mcopt.OneVsAll().problems(X, y), "newton", max_time=1e-9)
+    assert not report.ok
+    assert set(verdicts(report).values()) == {"inconclusive"}
+
+
+def test_names_stay_text(problem):
+    report = mcopt.check(problem, {"<b>\x1b[2J": "newton"}, learner="<i>")
+    assert "\x1b" not in str(report)
+    page = report._repr_html_()
+    assert "<table" in page
+    assert "&lt;b&gt;" in page
+    assert "<i>" not in page
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"solvers": []}, "empty"),
+        ({"solvers": ["abacus"]}, "abacus"),
+        ({"solvers": ["coordinate"]}, "cannot take"),
+        ({"tol": -1}, "tol"),
+        ({"seed": -1}, "negative"),
+        ({"max_time": 0}, "max_time"),
+    ],
+)
+def test_bad_arguments(arguments, cause):
+    with pytest.raises(ValueError, match=cause):
+        mcopt.check(mcopt.Problem(X, y, "logistic"), **arguments)
+
+
+def wrong_C(problem):
+    return problem.with_C(1.3 * problem.C)
+
+
+def dropped_row(problem):
+    worst = mcopt.solve(problem).slacks.argmax()
+    return mcopt.multiclass_svm(X, y, sample_weight=np.arange(len(y)) != worst)
+
+
+def assert_caught(report, solver):
+    assert not report.ok
+    assert verdicts(report)[solver] == "disagrees"
+
+
+@pytest.mark.parametrize("fault", [wrong_C, dropped_row])
+def test_a_fault_in_a_solver_is_caught(problem, fault):
+    answer = mcopt.solve(fault(problem))
+
+    def faulty(problem, rng):
+        yield answer.coef, answer.intercept, answer.multipliers
+
+    assert_caught(mcopt.check(problem, ["newton", faulty], tol=1e-6), "faulty")
+
+
+def test_a_solver_that_diverges_is_caught(problem):
+    def diverging(problem, rng):
+        yield np.full(problem.shape, math.nan), None
+
+    assert_caught(mcopt.check(problem, ["newton", diverging]), "diverging")
+
+
+@pytest.mark.parametrize("loss", ["slack_loss", "direct_loss"])
+@pytest.mark.parametrize("factors", [np.full(24, 1.001), np.arange(24) != 3], ids=["C", "row"])
+def test_a_fault_in_the_statement_is_caught(problem, loss, factors, monkeypatch):
+    honest = getattr(statements, loss)
+    assert mcopt.solve(problem).slacks[3] > 0
+
+    def faulty(problem, scores):
+        altered = problem.with_C(problem.C)
+        altered.weights = problem.weights * factors
+        return honest(altered, scores)
+
+    monkeypatch.setattr(statements, loss, faulty)
+    assert_caught(mcopt.check(problem, "newton"), "clarabel")
+
+
+def test_a_false_lower_bound_is_caught(problem, monkeypatch):
+    honest = certificate.lower_bound
+
+    def inflated(problem, multipliers):
+        bound, repaired = honest(problem, multipliers)
+        return 1.005 * bound, repaired
+
+    monkeypatch.setattr(certificate, "lower_bound", inflated)
+    assert_caught(mcopt.check(problem, "subgradient"), "clarabel")
+
+
+def test_a_certificate_that_accepts_anything_is_caught(problem, monkeypatch):
+    monkeypatch.setattr(certificate.Certificate, "dual", property(lambda self: self.primal))
+    assert_caught(mcopt.check(problem, "subgradient"), "subgradient")
+
+
+def test_a_fault_in_the_objective_is_caught_without_a_cvxpy_solve(problem, monkeypatch):
+    monkeypatch.setattr(running, "likely_seconds", lambda problem: 1000)
+    honest = mcopt.Problem.to_cvxpy
+    monkeypatch.setattr(mcopt.Problem, "to_cvxpy", lambda self, form: honest(wrong_C(self), form))
+    assert_caught(mcopt.check(problem, "newton"), "newton")
+
+
+def test_a_false_radius_is_caught(problem, monkeypatch):
+    def overconfident(*arguments, **options):
+        return dataclasses.replace(mcopt.solve(*arguments, **options), radius=0.0)
+
+    monkeypatch.setattr(running, "solve", overconfident)
+    assert_caught(mcopt.check(problem, "subgradient"), "subgradient")
