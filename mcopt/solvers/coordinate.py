@@ -86,7 +86,10 @@ class Ascent:
         # An oscillation may end an epoch where it began, so count a single pass's move too.
         change = np.maximum(self._advance(self.before, np.zeros(len(lag)))[0], lag / 4)
         primal, dual = change @ self.damping, _distance(work.pairs, work.step, work.alpha, start)
-        state.moved, self.stalled = state.movement(change), primal + dual <= 1e-30 * state.primal < math.inf
+        state.moved, self.stalled = (
+            state.movement(change),
+            primal + dual <= 1e-30 * state.primal < math.inf,
+        )
         self.schedule.adjust(primal, dual)
         self.sweeps = min(self.sweeps + 1, MOST_SWEEPS)
 
@@ -95,7 +98,9 @@ class Ascent:
         momentum, block = self.damping * metric, 8 if rows > 1000 else 1
         blocks = np.arange(-(-rows // block))[None]
         while left:  # small sweeps share a call, which would otherwise cost more than they do
-            count = max(min(left, 20_000 // (len(work) + 1), self.run.max_iter - state.iterations), 1)
+            count = max(
+                min(left, 20_000 // (len(work) + 1), self.run.max_iter - state.iterations), 1
+            )
             orders = self.run.rng.permuted(blocks.repeat(count, axis=0), axis=1)
             _sweep(
                 state.features.packed, work.pairs, orders, block, work.target, work.step, metric,
@@ -119,7 +124,9 @@ class Ascent:
 
 
 @bare_kernel
-def _advance(U: Floats, anchor: Floats, momentum: Floats, by_feature: bool, squares: Floats) -> None:
+def _advance(
+    U: Floats, anchor: Floats, momentum: Floats, by_feature: bool, squares: Floats
+) -> None:
     d, zero = U.shape[1], splat(0.0)
     lines, width = (d, len(U)) if by_feature else (len(U), d)
     for line in range(lines):

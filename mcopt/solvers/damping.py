@@ -25,7 +25,9 @@ class Damping:
         self.shape = energy + 3 * usual
         if U.any() and state.alpha.any():  # a warm start: balance the distances from zero
             dual = np.linalg.norm(state.alpha) ** 2 * (energy / self.shape).sum()
-            self.strength = math.sqrt(dual / (np.einsum("kj,kj->j", U, U) @ self.shape + 1e-300)) / 2
+            self.strength = (
+                math.sqrt(dual / (np.einsum("kj,kj->j", U, U) @ self.shape + 1e-300)) / 2
+            )
         else:  # a multiplier is at most its cap, and about 1 / |x|^2 where that is not reached
             square = np.minimum(energy, 3 * usual) @ state.regulariser.inverse or 1.0
             multiplier = min(float(state.form.cap.mean()), 10 / square)
@@ -39,7 +41,9 @@ class Damping:
         if state.design.free:  # its scale is its own, and it must not shorten the others' steps
             rest = state.design.energy[:-1] @ (1 / (state.regulariser.ridge + damping))[:-1]
             least = min(self.first, state.primal / len(state.U) / 25)
-            damping[-1] = max(self.strength / 4, least, 3 / rest if rest * self.strength > 1e-6 else 0)
+            damping[-1] = max(
+                self.strength / 4, least, 3 / rest if rest * self.strength > 1e-6 else 0
+            )
         return damping
 
     def adjust(self, primal: float, dual: float) -> None:

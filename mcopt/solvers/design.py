@@ -83,7 +83,11 @@ class Design:
             entries = np.r_[entries, X.data[alone] / lengths[owner]]
         if self.intercept != "none":
             X = sparse.hstack([X, sparse.csr_array(np.ones((n, 1)))], format="csr")
-            features, axis, entries = np.r_[features, d], np.r_[axis, axis[-1] + 1], np.r_[entries, 1]
+            features, axis, entries = (
+                np.r_[features, d],
+                np.r_[axis, axis[-1] + 1],
+                np.r_[entries, 1],
+            )
         places = features.astype(X.indices.dtype), axis.astype(X.indices.dtype)
         self.axes = sparse.csr_array((entries, places), shape=(X.shape[1], axis[-1] + 1))
         matrix = X @ self.axes

@@ -69,7 +69,9 @@ class Face:
 
 
 @bare_kernel
-def _measure(pairs: Pairs, slope: Floats, share: Floats, active: Ints) -> tuple[int, int, int, int, float]:
+def _measure(
+    pairs: Pairs, slope: Floats, share: Floats, active: Ints
+) -> tuple[int, int, int, int, float]:
     count, size, rank, edges, trace = 0, 0, 0, 0, 0.0
     for r in range(len(pairs.rows)):
         live, shared, spent = 0, 0, 0.0

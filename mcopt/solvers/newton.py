@@ -18,14 +18,16 @@ from ..kernels.terms import LOGISTIC
 from ..problems import Problem
 from ..problems.contrasts import Contrasts
 from ..problems.penalties import Penalty
+from ..problems.validation import positive
 from .coordinate import Ascent, Coordinate
 from .handover import Handover
 from .newton_system import dot, newton_direction
 from .protocol import Run, Solver, Step
 from .response import Response
 from .state import State
+from .working_set import WorkingSet
 
-P = dict(kappa=2.0, grow=5.0, eta=0.1, verbose=0, ls=0.2, keep=8)
+GROWTH = 5.0  # of sigma, at each outer step
 SMALL = 10_000  # up to this size of Kesler's matrix, finishing exactly costs next to nothing
 
 
@@ -38,6 +40,9 @@ class Newton(Solver):
     """
 
     handover: float = 1e-2
+
+    def __post_init__(self) -> None:
+        positive(self.handover, "handover", zero=True)
 
     def default_max_iter(self, problem: Problem) -> int:
         """Far more steps than any problem has been seen to need."""
@@ -56,63 +61,75 @@ class Newton(Solver):
         state = State(problem, run.start)
         small = state.alpha.size * state.U.shape[1] <= SMALL
         if Coordinate().refusal(problem) is None:
-            ascent, handover = Ascent(state, run, polishing=small), Handover(state, run.tol)
-            while state.gap > self.handover and not ascent.stalled and not handover.due(ascent):
+            ascent = Ascent(state, run, polishing=small)
+            handover, done = Handover(ascent), False
+            while not done:
                 for step in ascent.epoch():
                     yield step._replace(solver="") if self.handover else step
+                done = state.gap <= self.handover or ascent.stalled or handover.due()
             ascent.finish()
         yield from _outer_steps(state, run.tol, exact=small)
 
 
 def _outer_steps(state: State, tol: float, exact: bool) -> Iterator[Step]:
     """If `exact`, go on past `tol` until the weights stand still."""
-    state.moved = min(max(state.moved, 1e-4), 1.0)
-    held = state.alpha.sum() / max(np.count_nonzero(state.alpha), 1)
-    held = held or min(float(state.form.cap.mean()), 1.0)  # the size of a typical multiplier
-    sigma, moved = P["kappa"] * held / state.moved, math.inf
-    best, last, idle, extra = math.inf, math.inf, 0, 0
+    state.moved, state.caution = min(max(state.moved, 1e-4), 1.0), 1.5
     state.wake_all()
+    held = _typical(state.alpha) or min(float(state.form.cap.mean()), 1.0)
+    sigma, moved = 2 * held / state.moved, math.inf  # so that kinks are about as wide as the error
+    best, last, idle, extra = math.inf, math.inf, 0, 0
     while True:
         penalty, conjugate = state.regulariser.estimate(state.U, state.V)
         work = state.scan(penalty, penalty + conjugate - dot(state.U, state.V))
         extra += state.gap <= tol
         polishing = exact and moved > 1e-10 and extra < 8
-        if P["verbose"]:
-            print(f"it {state.iterations} gap {state.gap:.2e} sigma {sigma:.2g} moved {state.moved:.1e} pairs {len(work)} rows {len(work.pairs.rows)} awake {state.awake}")
         unseparated = state.problem.hard and state.gap == math.inf  # the driver seeks a witness
-        yield state.step(work, work.alpha, "", (state.gap <= tol and not polishing) or unseparated, polishing)
+        due = (state.gap <= tol and not polishing) or unseparated
+        yield state.step(work, work.alpha, "", due, polishing)
 
-        # Violations are known to 1e-16, and a multiplier takes sigma times that error.
-        held = max(held, work.alpha.sum() / max(np.count_nonzero(work.alpha), 1))
+        held = max(held, _typical(work.alpha))
+        ceiling = 1e8 * held  # violations are known to 1e-16, and multipliers get sigma times that
         idle = 0 if state.gap < 0.9 * best else idle + 1
-        if idle > (3 if moved < 1e-10 and sigma >= 1e8 * held else 60):
+        if idle > (3 if moved < 1e-10 and sigma >= ceiling else 60):
             return
         if state.gap > 30 * last:  # rows from outside the working set have come into play
-            sigma /= P["grow"] ** 2
-        sigma, best, last = min(sigma, 1e8 * held), min(best, state.gap), state.gap
+            sigma /= GROWTH**2
+        sigma, best, last = min(sigma, ceiling), min(best, state.gap), state.gap
+        sigma, moved = yield from _outer_step(
+            state, work, sigma, 1e-16 if exact else tol, polishing
+        )
 
-        state.regulariser.renew(state.U, sigma)
-        before, start = state.U.copy("K"), state.iterations
-        response = Response(work, sigma)
-        solved = yield from _minimise(state, response, 1e-16 if exact else tol, polishing)
-        moved = state.movement(_column_squares(state.U - before))
-        if moved > 100 * state.moved < 100 and len(work) < state.alpha.size - len(state.alpha):
-            # The pairs left out would have held the weights back: try again with more of them.
-            state.U[...], state.moved = before, min(moved / 10, 100 * state.moved, 1.0)
-            state.store(work, work.alpha)
-            continue
-        if not solved:  # multipliers from an unsolved subproblem can be worse than none
-            state.moved, sigma = max(min(moved, 1.0), state.moved), sigma / P["grow"] ** 2
-            state.store(work, work.alpha)
-            continue
-        state.store(work, response.a)
-        work.add_pull(response.a - work.alpha, state.V)
-        state.moved = max(moved, state.moved / P["keep"])
-        sigma *= P["grow"] if state.iterations - start < 10 else 1.5
+
+def _typical(multipliers: Floats) -> float:
+    return float(multipliers.sum()) / max(int(np.count_nonzero(multipliers)), 1)
+
+
+def _outer_step(
+    state: State, work: WorkingSet, sigma: float, tol: float, polishing: bool
+) -> Generator[Step, None, tuple[float, float]]:
+    """Solve one subproblem and step the multipliers. Gives the next sigma, and how far U went."""
+    state.regulariser.renew(state.U, sigma)
+    before, start, response = state.U.copy("K"), state.iterations, Response(work, sigma)
+    solved = yield from _minimise(state, response, tol, polishing)
+    change = state.U - before
+    moved = state.movement(np.einsum("kj,kj->j", change, change))
+    state.store(work, work.alpha)
+    if moved > 100 * state.moved < 100 and len(work) < state.alpha.size - len(state.alpha):
+        # The pairs left out would have held the weights back: try again with more of them.
+        state.U[...], state.moved = before, min(moved / 10, 100 * state.moved, 1.0)
+        return sigma, moved
+    if not solved:  # multipliers from an unsolved subproblem can be worse than none
+        state.moved = max(min(moved, 1.0), state.moved)
+        return sigma / GROWTH**2, moved
+    state.store(work, response.a)
+    work.add_pull(response.a - work.alpha, state.V)
+    state.moved = max(moved, state.moved / 8)
+    return sigma * (GROWTH if state.iterations - start < 10 else 1.5), moved
 
 
 def _minimise(
-    state: State, response: Response, tol: float, polishing: bool) -> Generator[Step, None, bool]:
+    state: State, response: Response, tol: float, polishing: bool
+) -> Generator[Step, None, bool]:
     """Newton steps on one subproblem, until its error is small beside the outer step."""
     regulariser, work, sigma = state.regulariser, response.work, response.sigma
     relative = getattr(state.problem.loss, "margin", None) == "relative"
@@ -142,15 +159,9 @@ def _minimise(
             outer += float(change @ change) / sigma
         elif not outer:  # there is no outer step: finish here
             outer = 10 * tol * state.primal
-        if P["verbose"] > 1:
-            print(f"     t {t:.3f} rank {face.rank} edges {face.n_edges} dec {decrease:.2e} prox {outer:.2e}")
-        if decrease <= P["eta"] * outer or t * np.abs(dv).max(initial=0.0) < 1e-14:
+        if decrease <= 0.1 * outer or t * np.abs(dv).max(initial=0.0) < 1e-14:
             return True
     return False
-
-
-def _column_squares(W: Floats) -> Floats:
-    return np.asarray(np.einsum("kj,kj->j", W, W))
 
 
 def line_search(derivative: Callable[[float], float], decrease: float) -> float:
@@ -158,7 +169,7 @@ def line_search(derivative: Callable[[float], float], decrease: float) -> float:
     low, at_low, high, at_high, t = 0.0, -decrease, math.inf, 0.0, 1.0
     for attempt in range(60):
         value = derivative(t)
-        if abs(value) <= P["ls"] * decrease or (value < 0 and high == math.inf):
+        if abs(value) <= 0.2 * decrease or (value < 0 and high == math.inf):
             return t
         if value < 0:
             low, at_low = t, value

@@ -16,8 +16,8 @@ from .regularisers import Curvature
 
 Solve = Callable[[Floats], Floats]
 Method = Literal["weights", "pairs", "iterative"]
+MOST_PRODUCTS = 200  # in one run of conjugate gradients
 LARGEST_FACTOR = 6000  # 288 MB, and under a second, so that Ctrl-C is prompt
-P = dict(edges=30, cg=1e-3, cgmax=200, jac=1.0, pcg=1e-2)
 
 
 def costs(
@@ -39,7 +39,7 @@ def costs(
 
 def _sample_size(edges: float, unknowns: int, smooth: bool) -> float:
     """At a kink every edge counts. A smooth loss has a great many, and a sample will do."""
-    return min(edges, P["edges"] * unknowns) if smooth else edges
+    return min(edges, 40 * unknowns) if smooth else edges
 
 
 def newton_direction(
@@ -53,7 +53,9 @@ def newton_direction(
     sample = _sample_size(face.n_edges, nodes * d, smooth)
     options = costs(features, nodes, len(face.active), face.rank, face.n_edges, smooth)
     # Woodbury's identity subtracts nearly equal numbers when the face is very stiff.
-    if not isotropic or ("weights" in options and face.trace * (energy / curvature.diagonal)[:-1].max(initial=0) > 1e13):
+    if not isotropic or (
+        "weights" in options and face.trace * (energy / curvature.diagonal).max() > 1e13
+    ):
         options.pop("pairs", None)
     method = min(options, key=options.__getitem__)
     if method == "pairs":
@@ -62,9 +64,9 @@ def newton_direction(
         inverse = _factor_weights(face, curvature, nodes, sample, energy)
         if sample == face.n_edges:
             return features.laid_out(inverse(residual))
-        return _conjugate_gradients(face, curvature, residual, inverse, P["pcg"])
-    jacobi = 1 / (curvature.diagonal + P["jac"] * energy * face.trace / K)
-    return _conjugate_gradients(face, curvature, residual, lambda r: r * jacobi, P["cg"])
+        return _conjugate_gradients(face, curvature, residual, inverse, 0.03)
+    jacobi = 1 / (curvature.diagonal + energy * face.trace / K / 3)
+    return _conjugate_gradients(face, curvature, residual, lambda r: r * jacobi, 0.01)
 
 
 def cholesky(build: Callable[[], Floats]) -> Solve:
@@ -79,7 +81,9 @@ def cholesky(build: Callable[[], Floats]) -> Solve:
     return lambda b: lapack.dpotrs(factor, b, lower=False)[0]
 
 
-def _factor_weights(face: Face, curvature: Curvature, nodes: int, most_edges: float, energy: Floats) -> Solve:
+def _factor_weights(
+    face: Face, curvature: Curvature, nodes: int, most_edges: float, energy: Floats
+) -> Solve:
     """Factor the Hessian itself. With one node too few, the last class is held at zero."""
     K, d = face.work.n_classes, face.work.features.shape[1]
 
@@ -152,7 +156,7 @@ def _conjugate_gradients(
     laid_out = face.work.features.laid_out
     x, r = np.zeros_like(residual), residual.copy("K")
     p, size, enough = x, math.inf, 0.0
-    for _ in range(P["cgmax"]):
+    for _ in range(MOST_PRODUCTS):
         z = laid_out(precondition(r))
         last, size = size, dot(r, z)
         if size <= enough:

@@ -14,13 +14,14 @@ from .solution import Solution
 def path(
     problem: Problem, Cs: Iterable[float], solver: SolverLike = "auto", **options: Any
 ) -> list[Solution]:
-    """One solution per C, in the order given. Each starts from that of the next smaller C.
+    """One solution per C, in the order given. Each starts from those of the smaller Cs.
 
     The options are `solve`'s, and apply to each C.
     """
     problems = [problem.with_C(C) for C in Cs]
     solutions: dict[int, Solution] = {}
-    start, solved = options.pop("warm_start", None), []
+    solved: list[tuple[float, Solution]] = []
+    start = options.pop("warm_start", None)
     for place in sorted(range(len(problems)), key=lambda place: problems[place].C):
         if solved:
             start = _predict(solved[-2:], problems[place].C)
@@ -29,23 +30,17 @@ def path(
     return [solutions[place] for place in range(len(problems))]
 
 
-P = dict(mode=2, u=1.0)
-
-
 def _predict(solved: list[tuple[float, Solution]], C: float) -> Solution:
-    """Extend the last two solutions. Multipliers are piecewise linear in C."""
+    """Extend the last two solutions: the weights along log C, the multipliers by their growth."""
     (C0, older), (C1, last) = solved[0], solved[-1]
     a0, a1 = older.kept.multipliers, last.kept.multipliers
-    if a0 is None or a1 is None or not C0 < C1 < C < math.inf or not P["mode"]:
+    if a0 is None or a1 is None or not a0.any() or not C0 < C1 < C < math.inf:
         return last
-    ahead = min(math.log(C / C1) / math.log(C1 / C0), 1.0) * P["u"]
-    if P["mode"] == 1:
-        a = a1 + (a1 - a0) * ((C - C1) / (C1 - C0))
-    else:
-        a = a1 * min((a1.sum() / a0.sum()) ** (math.log(C / C1) / math.log(C1 / C0)), C / C1) if P["mode"]==2 else a1 * (C / C1)
+    steps = math.log(C / C1) / math.log(C1 / C0)
+    growth = math.exp(min(steps * math.log(max(a1.sum() / a0.sum(), 1.0)), math.log(C / C1)))
     return replace(
         last,
-        coef=last.coef + ahead * (last.coef - older.coef),
-        intercept=last.intercept + ahead * (last.intercept - older.intercept),
-        kept=last.kept._replace(multipliers=a),
+        coef=last.coef + min(steps, 1.0) * (last.coef - older.coef),
+        intercept=last.intercept + min(steps, 1.0) * (last.intercept - older.intercept),
+        kept=last.kept._replace(multipliers=growth * a1),
     )

@@ -13,7 +13,6 @@ from ..kernels.terms import LOGISTIC
 from .face import Face
 from .working_set import WorkingSet
 
-P = dict(keep=0.1)
 NOTHING = np.empty(0)
 
 
@@ -43,7 +42,7 @@ class Response:
     def expect(self, dv: Floats) -> None:
         """Guess the final multipliers, from the linear model at a full step."""
         if self.work.pairs.power == 1:
-            _predict(self.work.pairs, self.a, self.slope, self.share, dv, self.guess, P['keep'])
+            _predict(self.work.pairs, self.a, self.slope, self.share, dv, self.guess)
 
 
 @bare_kernel
@@ -83,7 +82,16 @@ def _respond(
             threshold = proximal_step(z, cap, top, power, sigma, own)
             if len(slope):
                 proximal_slope(
-                    z, own, guess[lo:hi], threshold, cap, top, power, sigma, slope[lo:hi], share[lo:hi]
+                    z,
+                    own,
+                    guess[lo:hi],
+                    threshold,
+                    cap,
+                    top,
+                    power,
+                    sigma,
+                    slope[lo:hi],
+                    share[lo:hi],
                 )
                 root = math.sqrt(sigma)
                 for p in range(lo, hi):
@@ -96,7 +104,7 @@ def _respond(
 
 @bare_kernel
 def _predict(
-    pairs: Pairs, a: Floats, slope: Floats, share: Floats, dv: Floats, guess: Floats, keep: float
+    pairs: Pairs, a: Floats, slope: Floats, share: Floats, dv: Floats, guess: Floats
 ) -> None:
     """A guess stops short of a bound, so that a kink just left is not forgotten at once."""
     for r in range(len(pairs.rows)):
@@ -105,5 +113,5 @@ def _predict(
             common += share[p] * dv[p]
         for p in range(pairs.starts[r], pairs.starts[r + 1]):
             linear = a[p] - slope[p] * dv[p] + share[p] * common
-            low, high = keep * guess[p], cap * (1 - keep) + keep * guess[p]
+            low, high = 0.1 * guess[p], 0.9 * cap + 0.1 * guess[p]
             guess[p] = min(max(linear, low), high)

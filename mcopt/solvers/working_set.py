@@ -56,7 +56,7 @@ class WorkingSet:
         K, n, m = len(U), len(rows), ledger.alpha.shape[1]
         room = 2 * int(ledger.support[rows].sum()) + n * NEWCOMERS
         room = n * m if form.power == LOGISTIC else min(n * m, room)
-        self.features, self.n_classes = features, K
+        self.features, self.n_classes, self.scanned = features, K, n
         entries, counts = np.empty(n, np.int64), np.zeros((3, n + 1), np.uint32)
         classes = np.empty(n * K if form.centred else min(2 * room, n * K), np.uint32)
         ends = np.empty((2, room), np.uint32)
@@ -75,6 +75,12 @@ class WorkingSet:
 
     def __len__(self) -> int:
         return len(self.places)
+
+    def count_free(self) -> int:
+        """How many multipliers lie strictly between their bounds."""
+        starts = self.pairs.starts[: len(self.pairs.rows) + 1]
+        caps = self.pairs.cap[: len(starts) - 1].repeat(starts[1:] - starts[:-1])
+        return int(np.count_nonzero((self.alpha > 0) & (self.alpha < caps)))
 
     def times(self, W: Floats) -> Floats:
         """`Z W`: each pair's contrast of the scores."""
