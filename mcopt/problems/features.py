@@ -1,6 +1,6 @@
 """The data matrix, and its two products with weights."""
 
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from ..kernels.compiler import bare_kernel
 from ..kernels.lanes import LANES
 from ..kernels.rows import Dense, Floats, Ints, Rows, Sparse, row_scores, row_update
 from ..kernels.terms import nonzero
+from ..kernels.threads import in_parallel, split
 from .validation import as_matrix
 
 
@@ -84,20 +85,37 @@ class Features:
 
     def scores(self, W: Floats) -> Floats:
         """`X W'`, n x K."""
-        if not self.is_sparse and (self.rows is None or len(W) > 2):
-            return self.matrix @ W.T  # type: ignore[no-any-return]
-        scores = np.empty((self.shape[0], len(W)))
-        _multiply(self.packed, self.laid_out(W), np.arange(len(W), dtype=np.uint32), scores)
+        scores, classes = np.empty((self.shape[0], len(W))), np.arange(len(W), dtype=np.uint32)
+        W = self.laid_out(W)
+
+        def multiply(part: slice) -> None:
+            if self.is_sparse or self.rows is not None:
+                _multiply(self._packed_part(part), W, classes, scores[part])
+            else:
+                np.matmul(self.source[part], W.T, out=scores[part])
+
+        in_parallel(multiply, self._parts(len(W)))
         return scores
 
     def combine(self, pull: Floats) -> Floats:
         """`pull' X`, K x d: the adjoint of `scores`."""
-        if not self.is_sparse and self.rows is None:
-            return pull.T @ self.source  # type: ignore[no-any-return]
-        W = self.zeros(pull.shape[1])
-        classes, ones = np.empty(len(W) + LANES, np.uint32), np.ones(self.shape[1])
-        _combine(self.packed, np.ascontiguousarray(pull), classes, ones, W)
-        return W
+        K, pull = pull.shape[1], np.ascontiguousarray(pull)
+
+        def combine(part: slice) -> Floats:
+            if not self.is_sparse and self.rows is None:
+                return np.asarray(pull[part].T @ self.source[part])
+            W, classes, ones = self.zeros(K), np.empty(K + LANES, np.uint32), np.ones(self.shape[1])
+            _combine(self._packed_part(part), pull[part], classes, ones, W)
+            return W
+
+        # Wide weights cost more to add up than their parts save.
+        return reduce(np.add, in_parallel(combine, self._parts(0 if self.is_sparse else K)))
+
+    def _parts(self, n_classes: int) -> list[slice]:
+        return split(self.shape[0], self.stored * n_classes / (5 if self.is_sparse else 20))
+
+    def _packed_part(self, part: slice) -> Rows:
+        return self.packed._replace(rows=self.packed.rows[part])
 
 
 def _frozen(array: Any, dtype: Any) -> Any:

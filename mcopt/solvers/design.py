@@ -10,12 +10,14 @@ import threading
 from typing import Any
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
 from ..kernels.rows import Floats
+from ..kernels.threads import in_parallel, split
 from ..problems import Features, Problem
 
 MOST_AXES = 1500  # past this, finding the principal axes costs more than it saves
+BLOCK = 512  # rows
 _building = threading.Lock()
 
 
@@ -55,14 +57,32 @@ class Design:
         n, d = X.shape
         if self.free:
             self.centre = np.ones(n) @ X / n
-        matrix = np.ones((n, d + (self.intercept != "none")))
-        np.subtract(X, self.centre, out=matrix[:, :d])
+        matrix = np.empty((n, d + (self.intercept != "none")))
+        parts = split(n, n * d * max(d / 40, 1))
+
+        def centre(part: slice) -> None:
+            np.subtract(X[part], self.centre, out=matrix[part, :d])
+            matrix[part, d:] = 1.0
+
+        in_parallel(centre, parts)
         if rotate and min(n, d) <= MOST_AXES:
-            self.axes = _principal_axes(matrix[:, :d] if self.free else matrix)
+            self.axes, self.principal = (
+                _principal_axes(matrix[:, :d] if self.free else matrix),
+                True,
+            )
             if self.free:
-                self.axes = linalg.block_diag(self.axes, 1.0)
-            matrix, self.principal = matrix @ self.axes, True
-        self.energy = np.einsum("ij,ij->j", matrix, matrix) / n
+                self.axes = np.pad(self.axes, (0, 1))
+                self.axes[-1, -1] = 1.0
+            source, width = matrix, self.axes.shape[1]
+            matrix = source if width == source.shape[1] else np.empty((n, width))
+
+            def turn(part: slice) -> None:  # in place, a block at a time
+                for first in range(part.start, part.stop, BLOCK):
+                    block = slice(first, min(first + BLOCK, part.stop))
+                    matrix[block] = source[block] @ self.axes
+
+            in_parallel(turn, parts)
+        self.energy: Floats = np.einsum("ij,ij->j", matrix, matrix) / n
         return matrix
 
     def _from_sparse(self, X: Any, rotate: bool) -> Any:
@@ -114,4 +134,5 @@ def _principal_axes(X: Floats) -> Floats:
     if len(X) < X.shape[1]:  # the optimal weights lie in the span of the rows
         span, triangle = np.linalg.qr(X.T)
         return span @ _principal_axes(triangle.T)
-    return np.asarray(np.linalg.eigh(X.T @ X)[1])
+    grams = in_parallel(lambda part: X[part].T @ X[part], split(len(X), X.size * X.shape[1] / 80))
+    return np.asarray(np.linalg.eigh(sum(grams))[1])

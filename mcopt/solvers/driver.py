@@ -12,6 +12,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ..kernels.rows import Floats
+from ..kernels.threads import own_threads
 from ..problems import Problem, validation
 from ..problems.certificate import Certificate
 from ..problems.contrasts import Contrasts
@@ -152,6 +153,7 @@ class Driver:
         """Whether this is the solver that a reference solve would use."""
         return self.solver.name == Auto().choose(self.problem).name
 
+    @own_threads()
     def run(
         self,
         tol: float,

@@ -5,6 +5,8 @@ matrix. Only pairs on a kink have any.
 """
 
 import math
+from functools import reduce
+from operator import iadd
 
 import numpy as np
 
@@ -12,7 +14,8 @@ from ..kernels.compiler import bare_kernel, inline, kernel
 from ..kernels.pairs import Pairs, add_pull, contrast_scores
 from ..kernels.proximal import FAINT
 from ..kernels.rows import Floats, Ints, Rows, row_add, row_square
-from .working_set import WorkingSet
+from ..kernels.threads import in_parallel, split
+from .working_set import Part, WorkingSet
 
 NEGLIGIBLE = 1e-10  # what rounding leaves of a zero, relative to the terms that cancelled
 CHUNK = 128  # rows per matrix product
@@ -23,21 +26,25 @@ class Face:
 
     def __init__(self, work: WorkingSet, slope: Floats, share: Floats) -> None:
         self.work, self.slope, self.share = work, slope, share
-        active = np.empty(len(work.pairs.rows), np.int64)
-        count, self.size, self.rank, self.n_edges, self.trace = _measure(
-            work.pairs, slope, share, active
+        self.is_active = np.empty(len(work.pairs.rows), np.bool_)
+        self.sizes = in_parallel(
+            lambda part: _measure(part.pairs, slope, share, self.is_active[part.span]), work.parts
         )
-        self.active = active[:count]
+        self.n_rows, self.size, self.rank, self.n_edges, self.trace = map(
+            sum, zip(*self.sizes, strict=True)
+        )
 
     def times(self, W: Floats, out: Floats) -> Floats:
         """Add the product with weights to `out`."""
         work = self.work
-        out = work.features.laid_out(out)
-        _times(
-            work.features.packed, work.pairs, self.active, self.slope, self.share, W, out,
-            work.ones, work.scratch, work.zeros, work.space[0],
-        )  # fmt: skip
-        return out
+
+        def add(part: Part, out: Floats) -> None:
+            _times(
+                work.features.packed, part.pairs, self.is_active[part.span], self.slope, self.share,
+                W, out, work.ones, part.scratch, part.zeros, part.space,
+            )  # fmt: skip
+
+        return work.accumulate(add, work.features.laid_out(out))
 
     def matrix(self, nodes: int, most_edges: float, energy: Floats) -> Floats:
         """The blocks on and below the diagonal, for the first `nodes` classes.
@@ -45,25 +52,46 @@ class Face:
         Past `most_edges` it is an estimate, fit to precondition: edges are sampled evenly, in
         proportion to their weight times their row's leverage.
         """
-        work, d = self.work, self.work.features.shape[1]
-        K, grain, room = work.n_classes, 0.0, self.n_edges
-        if room > most_edges:
-            grain, room = self.trace * d / most_edges, min(room, int(3 * most_edges))
-        rows, keys = np.empty((2, room), np.int64)
-        weights, H = np.empty(room), np.zeros((nodes, d, nodes, d))
-        count = _edges(
-            work.features.packed, work.pairs, self.active, self.slope, self.share,
-            1 / (energy + 1e-12 * energy.max() + 1e-300), grain, rows, keys, weights,
-            *np.zeros((2, K + 1, K + 1)), work.zeros, np.empty(2 * work.space.shape[1], np.uint32),
-        )  # fmt: skip
-        _add_grams(work.features.packed, rows, keys[:count], weights, K + 1, H)
-        return H.reshape(nodes * d, nodes * d)
+        work, X = self.work, self.work.features.packed
+        K, d = work.n_classes, work.features.shape[1]
+        grain = self.trace * d / most_edges if self.n_edges > most_edges else 0.0
+        whitening = 1 / (energy + 1e-12 * energy.max() + 1e-300) if grain else energy
+
+        def edges(number: int) -> tuple[Ints, Ints, Floats]:
+            part, room = work.parts[number], int(min(self.sizes[number][3], 3 * most_edges))
+            (rows, keys), weights = np.empty((2, room), np.int64), np.empty(room)
+            count = _edges(
+                X, part.pairs, self.is_active[part.span], self.slope, self.share, whitening, grain,
+                rows, keys, weights, *np.zeros((2, K + 1, K + 1)), part.zeros,
+                np.empty(K + 1, np.uint32),
+            )  # fmt: skip
+            return rows[:count], keys[:count], weights[:count]
+
+        lists = in_parallel(edges, range(len(work.parts)))
+        rows, keys, weights = (
+            lists[0] if len(lists) == 1 else map(np.concatenate, zip(*lists, strict=True))
+        )
+
+        def grams(part: slice) -> Floats:
+            H = np.zeros((nodes, d, nodes, d))
+            _add_grams(X, rows[part], keys[part], weights[part], K + 1, H)
+            return H
+
+        work_done = len(keys) * (20 + d * d / 20) - 20 * (nodes * d) ** 2  # less the adding up
+        return reduce(iadd, in_parallel(grams, split(len(keys), work_done))).reshape(nodes * d, -1)
 
     def factor(self) -> tuple[Ints, Floats]:
         """Examples i and class vectors c, such that the rows `outer(c, x_i)` are a square root."""
         K = self.work.n_classes
         entries, vectors = np.empty(self.size, np.int64), np.zeros((self.size, K + 1))
-        count = _factor(self.work.pairs, self.active, self.slope, self.share, entries, vectors)
+        count = _factor(
+            self.work.pairs,
+            np.flatnonzero(self.is_active),
+            self.slope,
+            self.share,
+            entries,
+            vectors,
+        )
         origin = vectors[:count, K:] / K if self.work.pairs.centred else 0.0
         return entries[:count], vectors[:count, :K] + origin
 
@@ -80,8 +108,8 @@ def _measure(
                 live, shared = live + 1, shared + (share[p] != 0)
                 spent, trace = spent + share[p] ** 2 / slope[p], trace + slope[p] - share[p] ** 2
         own_rank = live - (spent > 1 - NEGLIGIBLE)
-        if own_rank > 0:
-            active[count] = r
+        active[r] = own_rank > 0
+        if active[r]:
             count, size, rank = count + 1, size + live, rank + own_rank
             edges += live + shared * (shared - 1) // 2
     return count, size, rank, edges, trace
@@ -101,7 +129,9 @@ def _times(
     pull: Floats,
     space: Floats,
 ) -> None:
-    for r in active:
+    for r in range(len(active)):
+        if not active[r]:
+            continue
         first, common = pairs.starts[r], 0.0
         z = space[: pairs.starts[r + 1] - first]
         contrast_scores(X, pairs, r, W, s, z)
@@ -131,7 +161,9 @@ def _edges(
 ) -> int:
     """Write `M' J M`, whose rows sum to zero, as a sum of `weight (e_j - e_k)(e_j - e_k)'`."""
     count = 0
-    for r in active:
+    for r in range(len(active)):
+        if not active[r]:
+            continue
         i, touched, scale = pairs.rows[r], 0, 0.0
         unit = grain / row_square(X, i, whitening) if grain else 0.0  # the least weight kept
         for p in range(pairs.starts[r], pairs.starts[r + 1]):

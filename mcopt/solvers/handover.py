@@ -41,7 +41,7 @@ class Handover:
         features, (K, d) = state.features, state.U.shape
         per_class = 3 + features.stored / features.shape[0] * (0.5 if features.is_sparse else 0.08)
         touched = int(work.pairs.class_starts[len(work.pairs.rows)])
-        sweep = 20 * len(work) + 2 * per_class * touched + 2 * K * d
+        sweep: float = 20 * len(work) + 2 * per_class * touched + 2 * K * d
         scan = 1.2e5 + work.scanned * (40 + K * per_class / 2)
         self.spent += scan + (state.iterations - self.iterations) * sweep
         self.iterations, self.level = (

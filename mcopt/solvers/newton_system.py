@@ -51,7 +51,7 @@ def newton_direction(
     nodes = K - (relative and isotropic)
     smooth = face.work.pairs.power != 1
     sample = _sample_size(face.n_edges, nodes * d, smooth)
-    options = costs(features, nodes, len(face.active), face.rank, face.n_edges, smooth)
+    options = costs(features, nodes, face.n_rows, face.rank, face.n_edges, smooth)
     # Woodbury's identity subtracts nearly equal numbers when the face is very stiff.
     if not isotropic or (
         "weights" in options and face.trace * (energy / curvature.diagonal).max() > 1e13
@@ -120,7 +120,7 @@ def _factor_pairs(face: Face, diagonal: Floats) -> Solve:
         return lambda residual: residual / diagonal
     entries, vectors = face.factor()
     root = diagonal**-0.5
-    X = face.work.features.take(face.work.pairs.rows[face.active]).matrix * root
+    X = face.work.features.take(face.work.pairs.rows[face.is_active]).matrix * root
     gram = X @ X.T
     gram = np.ascontiguousarray(gram.toarray() if sparse.issparse(gram) else gram)
 

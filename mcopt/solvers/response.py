@@ -10,8 +10,9 @@ from ..kernels.pairs import Pairs
 from ..kernels.proximal import proximal_slope, proximal_step
 from ..kernels.rows import Floats
 from ..kernels.terms import LOGISTIC
+from ..kernels.threads import in_parallel
 from .face import Face
-from .working_set import WorkingSet
+from .working_set import Part, WorkingSet
 
 NOTHING = np.empty(0)
 
@@ -30,10 +31,14 @@ class Response:
     def pulled(self, dv: Floats, t: float, linearise: bool = False) -> float:
         """Update `a` for the violations `v - t dv`, and return `a . dv`."""
         work, slope = self.work, self.slope if linearise else NOTHING
-        return _respond(
-            work.pairs, work.alpha, self.v, dv, t, self.sigma,
-            self.a, self.guess, slope, self.share, work.space[0],
-        )  # fmt: skip
+
+        def respond(part: Part) -> float:
+            return _respond(
+                part.pairs, work.alpha, self.v, dv, t, self.sigma,
+                self.a, self.guess, slope, self.share, part.space,
+            )  # fmt: skip
+
+        return sum(in_parallel(respond, work.parts))
 
     def face(self) -> Face:
         """The linear model of the response."""

@@ -1,6 +1,8 @@
 """The pairs (example, contrast) that are on or near a kink. All other multipliers stay put."""
 
 import math
+from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +13,7 @@ from ..kernels.lanes import LANES, prefetch
 from ..kernels.pairs import Pairs, add_pull, ascend_block, contrast_scores
 from ..kernels.rows import Floats, Ints, Rows, row_prefetch, row_scores, row_square
 from ..kernels.terms import ABSENT, LOGISTIC, Form
+from ..kernels.threads import in_parallel, split
 from ..problems import Features
 
 NEWCOMERS = 3  # a row takes in this many pairs at once, or as many as it already supports
@@ -33,6 +36,16 @@ class Values(NamedTuple):
     v: Floats  # the violations at the scan
     alpha: Floats
     step: Floats  # per entry, 1 / |x|^2 in the scan's metric
+
+
+class Part(NamedTuple):
+    """A thread's share of a working set's entries, with its own scratch."""
+
+    span: slice
+    pairs: Pairs
+    scratch: Floats
+    zeros: Floats
+    space: Floats
 
 
 class WorkingSet:
@@ -67,11 +80,35 @@ class WorkingSet:
         count, size, self.slack, self.worst = _scan(
             features.packed, form, U, ledger, rows, reach,
             self.ones[:0] if metric is None else metric, pairs, values, self.scratch, self.zeros,
-            self.space, np.empty(m + LANES, np.uint32), np.arange(K, dtype=np.uint32), np.full(K + 1, -1),
+            self.space, np.empty(m + LANES, np.uint32), np.arange(K, dtype=np.uint32),
+            np.full(K + 1, -1),
         )  # fmt: skip
         self.pairs = pairs._replace(rows=entries[:count])
-        self.places, self.target, self.v, self.alpha = (array[:size] for array in values[:4])
+        self.places: Ints = values.places[:size]
+        self.target, self.v, self.alpha = values.target[:size], values.v[:size], values.alpha[:size]
         self.step = values.step
+
+    @cached_property
+    def parts(self) -> list[Part]:
+        """The entries, shared out among threads."""
+        pairs, K, m = self.pairs, self.n_classes, self.space.shape[1]
+        per_pair = 10 + self.features.stored / self.features.shape[0] / 8
+        spans = split(len(pairs.rows), len(self) * per_pair)
+        if len(spans) == 1:
+            return [Part(spans[0], pairs, self.scratch, self.zeros, self.space[0])]
+        return [
+            Part(
+                span,
+                Pairs(
+                    pairs.rows[span],
+                    *(by_entry[span.start :] for by_entry in pairs[1:5]),
+                    *pairs[5:],
+                ),
+                # Far apart, or the threads would fight over a cache line.
+                *(np.zeros(size + 16)[8:-8] for size in (K + 1, K + 1, m)),
+            )
+            for span in spans
+        ]
 
     def __len__(self) -> int:
         return len(self.places)
@@ -85,12 +122,23 @@ class WorkingSet:
     def times(self, W: Floats) -> Floats:
         """`Z W`: each pair's contrast of the scores."""
         out = np.empty(len(self))
-        _times(self.features.packed, self.pairs, W, self.scratch, out)
+        X = self.features.packed
+        in_parallel(lambda part: _times(X, part.pairs, W, part.scratch, out), self.parts)
         return out
 
     def add_pull(self, a: Floats, W: Floats) -> Floats:
         """`W += Z' a`."""
-        _add_pull(self.features.packed, self.pairs, a, self.ones, self.zeros, W)
+        X = self.features.packed
+        return self.accumulate(
+            lambda part, out: _add_pull(X, part.pairs, a, self.ones, part.zeros, out), W
+        )
+
+    def accumulate(self, add: Callable[[Part, Floats], None], W: Floats) -> Floats:
+        """Have every part add to `W`: all but the first through weights of their own."""
+        outs = [W, *(np.zeros_like(W) for _ in self.parts[1:])]
+        in_parallel(lambda k: add(self.parts[k], outs[k]), range(len(outs)))
+        for out in outs[1:]:
+            W += out
         return W
 
 
