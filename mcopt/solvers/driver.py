@@ -172,13 +172,14 @@ class Driver:
         watch, steps = self.watch(run), self.solver.steps(self.problem, run)
         try:
             for step in steps:
-                judged = landmarks.due(int(step.passes)) or step.due or watch.due(step)
+                seconds = clock.seconds()
+                judged = landmarks.due(int(step.passes)) or step.due or watch.due(step, seconds)
                 if judged:
                     self.checkpoint(step)
                 elif judged := self.callback is not None:
                     with clock.paused():
                         self.checkpoint(step)
-                watch.follow(step, self.multipliers, clock.seconds())
+                watch.follow(step, self.multipliers, seconds)
                 seconds = clock.seconds()
                 if certificate.gap <= tol and not step.polishing:
                     break

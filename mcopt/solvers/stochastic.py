@@ -15,7 +15,7 @@ from ..kernels import terms
 from ..kernels.compiler import bare_kernel, inline
 from ..kernels.lanes import prefetch
 from ..kernels.rows import Floats, Ints, Rows, row_add, row_prefetch, row_scores
-from ..kernels.terms import LOGISTIC, Form
+from ..kernels.terms import Form
 
 # The weight of step t, or of its iterate: 1, t, t^2, the number of its pass, or none.
 BY_ONE, BY_STEP, BY_SQUARE, BY_PASS, NEVER = range(5)

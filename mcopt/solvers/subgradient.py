@@ -138,8 +138,8 @@ class _Descent:
             floor=1 / spread if shortened else math.inf,
         )
         weights, lag = design.features.zeros(K), design.features.zeros(K)
-        slopes = np.zeros((n, contrasts))
-        self.sums = Sums(weights, lag, *np.zeros((2, K)), slopes, *np.zeros((2, n)), np.zeros(4))
+        sizes = K, K, (n, contrasts), n, n, 4
+        self.sums = Sums(weights, lag, *map(np.zeros, sizes))
         self.room = Scratch.of(K, contrasts, batch)
         if start is not None:
             self._resume(problem, start, per_pass)

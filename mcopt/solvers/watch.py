@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from ..problems import Problem
 from ..problems.certificate import Certificate
 from ..problems.separation import find_conflict
@@ -34,17 +36,20 @@ class Watch:
         self.problem, self.certificate = problem, certificate
         self.seconds_left, self.second_opinion = seconds_left, second_opinion
         self.separable = False
-        self.spacing = Spacing(3, first=0 if len(problem.rows) * problem.shape[0] > LARGE else 24)
-        self.first_bound, self.next_growth = 0.0, 1e4
+        self.large = len(problem.rows) * problem.shape[0] > LARGE
+        self.spacing = Spacing(3, first=0 if self.large else 24)
+        self.first_bound, self.next_growth, self.next_second = 0.0, 1e4, PATIENCE_SECONDS
 
     @property
     def in_doubt(self) -> bool:
         """Whether the problem may yet prove inseparable."""
         return self.problem.hard and not self.separable and self.certificate.primal == math.inf
 
-    def due(self, step: Step) -> bool:
+    def due(self, step: Step, seconds: float) -> bool:
         """Whether the step should be judged for the sake of a search."""
-        return self.in_doubt and step.iterations >= self.spacing.next
+        return self.in_doubt and (
+            step.iterations >= self.spacing.next or seconds > self.next_second
+        )
 
     def follow(self, step: Step, multipliers: Any, seconds: float, finished: bool = False) -> None:
         """Raise `NotSeparableError` if it is time for a search, and that finds a witness."""
@@ -53,13 +58,18 @@ class Watch:
         problem, bound = self.problem, self.certificate.bound
         self.first_bound = self.first_bound or max(bound, 0.0)
         growth = bound / self.first_bound if 0 < self.first_bound < math.inf else 0.0
-        if self.spacing.due(step.iterations) or growth > self.next_growth or finished:
+        slow = seconds > self.next_second
+        if self.spacing.due(step.iterations) or growth > self.next_growth or slow or finished:
             self.next_growth = max(self.next_growth, 100 * growth)
             work = step.passes * problem.features.stored * problem.shape[0]
+            if slow:  # only then, so that a quick run's witness never depends on the clock
+                work, self.next_second = max(work, EFFORT_PER_SECOND * seconds), 2 * seconds
             last_chance = finished and self.second_opinion is None
             self._search(multipliers, math.inf if last_chance else work / 4 + growth)
-        tired = seconds > PATIENCE_SECONDS or step.iterations >= PATIENCE_ITERATIONS
-        if self.second_opinion is not None and (finished or tired) and self.seconds_left() > 0:
+        if self.second_opinion is None or self.seconds_left() <= 0:
+            return
+        no_hints = self.large and not np.any(multipliers)
+        if finished or slow or no_hints or step.iterations >= PATIENCE_ITERATIONS:
             self.second_opinion()
             self.separable = True
 

@@ -36,7 +36,7 @@ def test_no_optimal_intercept_is_nearer(loss, seed):
     W, b = stated.var_dict["W"], stated.var_dict["b"]
     nearest = cp.Problem(
         cp.Minimize(cp.sum_squares(solution.coef @ X.mean(axis=0) + b)),
-        [W == solution.coef, stated.objective.expr <= solution.primal * (1 + 1e-9)],
+        [solution.coef == W, stated.objective.expr <= solution.primal * (1 + 1e-9)],
     )
     nearest.solve("CLARABEL")
     np.testing.assert_allclose(solution.intercept, b.value.ravel(), atol=1e-3)

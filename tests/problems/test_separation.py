@@ -78,7 +78,7 @@ def test_a_zero_row_conflicts_with_itself_without_an_intercept():
     assert conflict(problem).rows.tolist() == [1]
 
 
-@pytest.mark.parametrize("solver", ["auto", "coordinate", "subgradient"])
+@pytest.mark.parametrize("solver", ["auto", "coordinate", "subgradient", "clarabel"])
 def test_one_repeated_row_is_found_in_wide_sparse_data(solver):
     X = sparse.random_array((900, 3000), density=0.004, format="csr", rng=0)
     y = np.r_[np.arange(900) % 30, 9]
