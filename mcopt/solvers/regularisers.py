@@ -29,6 +29,7 @@ class Regulariser:
     def __init__(self, problem: Problem, rotate: bool = True) -> None:
         assert isinstance(problem.penalty, Penalty)
         self.penalty = problem.penalty
+        self.cost = min(problem.C * float(problem.weights.mean()), 1e100)
         self.design = Design.of(problem, rotate)
         self.ridge = problem.penalty.l2 * self.design.ridge
         self.inverse = self.design.ridge / (problem.penalty.l2 or np.inf)
@@ -44,7 +45,7 @@ class Regulariser:
         self.diagonal, self.anchor = self.ridge.copy(), np.zeros_like(U)
         if self.design.free:
             spread = self.design.energy[:-1] @ self.inverse[:-1]
-            self.diagonal[-1] = 1e-3 * min(sigma, 1 / max(spread, 1e-300), 1 / sigma)
+            self.diagonal[-1] = 1e-2 * min(self.cost, 1 / max(spread, 1e-300))
             self.anchor[:, -1] = self.diagonal[-1] * U[:, -1]
 
     def gradient(self, U: Floats) -> Floats:
