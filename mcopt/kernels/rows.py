@@ -56,10 +56,15 @@ def _stored(X: Any, i: int) -> range:
 
 
 def _sparse_dot(X: Any, i: int, W: Floats, k: int) -> float:
-    result = 0.0
-    for p in _stored(X, i):
-        result += X.values[p] * W[np.uint64(k), X.columns[p]]
-    return result
+    p, end, own = X.starts[X.rows[i]], X.starts[X.rows[i] + 1], np.uint64(k)
+    even, odd, one = 0.0, 0.0, np.uint64(1)
+    while p + one < end:  # two sums hide the latency of each
+        even += X.values[p] * W[own, X.columns[p]]
+        odd += X.values[p + one] * W[own, X.columns[p + one]]
+        p += one + one
+    if p < end:
+        even += X.values[p] * W[own, X.columns[p]]
+    return even + odd
 
 
 @_or_sparse(_sparse_dot)
@@ -68,7 +73,7 @@ def row_dot(X: Any, i: int, W: Floats, k: int) -> float:
     d = W.shape[1]
     x, w, j = X.rows[i] * d, k * d, 0
     even, odd = splat(0.0), splat(0.0)
-    while j + LANES < d:  # two sums hide the latency of each
+    while j + LANES < d:
         odd, even = even, fma(load(X.values, x + j, LANES), load(W, w + j, LANES), odd)
         j += LANES
     odd = fma(load(X.values, x + j, d - j), load(W, w + j, d - j), odd)
@@ -159,7 +164,8 @@ def _sparse_update(
             factor = factors[k]
             if factor != 0.0:
                 for p in _stored(X, i):
-                    W[k, X.columns[p]] += factor * X.values[p] * metric[X.columns[p]]
+                    column = X.columns[p]
+                    W[k, column] += factor * X.values[p] * metric[column]
         return
     for c in range(0, K, 3 * LANES):
         n0, n1, n2 = K - c, K - c - LANES, K - c - 2 * LANES

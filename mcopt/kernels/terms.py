@@ -82,6 +82,9 @@ def violations(form: Form, i: int, scores: Floats, v: Floats) -> None:
 def shortlist(v: Floats, floor: float, a: Floats, columns: Ints) -> tuple[int, float]:
     """List the columns with v above `floor` or a multiplier. Give their count, and the next v."""
     m, count, rest = len(v), 0, splat(ABSENT)
+    if m == 1:
+        columns[0], listed = 0, v[0] > floor or a[0] > 0
+        return int(listed), ABSENT if listed else v[0]
     for j in range(0, m, LANES):
         part, real = load(v, j, m - j), (1 << min(m - j, LANES)) - 1
         bits = (exceeds(part, splat(floor)) | exceeds(load(a, j, m - j), splat(0.0))) & real
@@ -116,6 +119,8 @@ def class_pull(form: Form, i: int, a: Floats, pull: Floats) -> None:
 @inline
 def largest(v: Floats) -> float:
     """The largest entry, or 0 if that is larger."""
+    if len(v) == 1:
+        return max(v[0], 0.0)  # type: ignore[no-any-return]
     result = splat(0.0)
     for j in range(0, len(v), LANES):
         result = maximum(load(v, j, len(v) - j), result)

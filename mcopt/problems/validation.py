@@ -83,19 +83,19 @@ class Targets(NamedTuple):
 
 def read_targets(y: Any, weights: Floats, class_weight: Any) -> Targets:
     """Check the labels, and fold the class weights into the (checked) row weights."""
-    classes, labels = encode_labels(y, len(weights))
     if class_weight is not None:
+        classes, labels = encode_labels(y, len(weights))
         weights = weights * class_factors(class_weight, classes, labels, weights)[labels]
-    rows = np.flatnonzero(weights)
-    present = np.bincount(labels[rows], minlength=len(classes)) > 0
-    if present.sum() < 2:
-        found = f"one class, {classes[present].tolist()[0]!r}" if present.any() else "no class"
+    rows = np.flatnonzero(weights > 0)
+    classes, labels = encode_labels(y, len(weights), rows)
+    if len(classes) < 2:
+        found = f"one class, {classes.tolist()[0]!r}" if len(classes) else "no class"
         raise ValueError(f"at least two classes need positive weight, but y has {found}")
-    return Targets(rows, classes[present], (np.cumsum(present) - 1)[labels[rows]], weights[rows])
+    return Targets(rows, classes, labels, weights[rows])
 
 
-def encode_labels(y: Any, n_rows: int) -> tuple[Any, Ints]:
-    """The sorted distinct labels, and each row's place among them."""
+def encode_labels(y: Any, n_rows: int, rows: Ints | slice = slice(None)) -> tuple[Any, Ints]:
+    """The sorted distinct labels of `rows`, and each of those rows' place among them."""
     labels = np.asarray(y)
     if labels.dtype.kind in "US" and not isinstance(y, np.ndarray):
         typed = np.asarray(y, dtype=object)  # NumPy would turn NaN and 1 into "nan" and "1"
@@ -111,8 +111,8 @@ def encode_labels(y: Any, n_rows: int) -> tuple[Any, Ints]:
         missing = np.flatnonzero(missing | (labels != labels))
         if len(missing):
             raise ValueError(f"y contains NaN or infinity, at row {missing[0]}")
-        classes = np.unique(labels)
-        return classes, np.searchsorted(classes, labels)
+        classes = np.unique(labels[rows])
+        return classes, np.searchsorted(classes, labels[rows])
     except TypeError as error:
         raise ValueError(f"y has missing labels, or ones that cannot be sorted: {error}") from None
 

@@ -28,8 +28,6 @@ from .protocol import Run, Solver, Step
 from .state import State
 from .working_set import WorkingSet
 
-MOST_SWEEPS = 8  # between two scans
-
 
 @dataclass(frozen=True)
 class Coordinate(Solver):
@@ -91,7 +89,8 @@ class Ascent:
             primal + dual <= 1e-30 * state.primal < math.inf,
         )
         self.schedule.adjust(primal, dual)
-        self.sweeps = min(self.sweeps + 1, MOST_SWEEPS)
+        cheap = 6000 // (len(work) + state.U.size // 20 + 1)  # sweeps that cost less than a scan
+        self.sweeps = max(min(self.sweeps + 1, 8), min(2 * self.sweeps + 1, cheap, 40))
 
     def _sweeps(self, work: WorkingSet, metric: Floats) -> Iterator[Step]:
         state, rows, left = self.state, len(work.pairs.rows), self.sweeps

@@ -37,7 +37,8 @@ class Damping:
 
     def values(self) -> Floats:
         """Each feature's damping."""
-        state, damping = self.state, self.strength * self.shape
+        state = self.state
+        damping: Floats = self.strength * self.shape
         if state.design.free:  # its scale is its own, and it must not shorten the others' steps
             rest = state.design.energy[:-1] @ (1 / (state.regulariser.ridge + damping))[:-1]
             least = min(self.first, state.primal / len(state.U) / 25)

@@ -32,7 +32,7 @@ class Handover:
         by_ascent = price * (2**digits - 1) / math.log(2)  # the price doubles with each digit
         by_newton = step * (STEPS_TO_START + STEPS_PER_DIGIT * digits)
         # Ascent also shrinks the face, and may be on a passing plateau: give it the benefit.
-        clearly = price > 2.5 * STEPS_PER_DIGIT * step and self.spent > 0.15 * by_newton
+        clearly = price > 3 * STEPS_PER_DIGIT * step and self.spent > 0.15 * by_newton
         return (clearly and by_ascent > by_newton) or (self.ascent.polishing and state.gap <= 1e-2)
 
     def _account(self) -> float:
