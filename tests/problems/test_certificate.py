@@ -1,0 +1,47 @@
+"""A bound must be a bound, whatever multipliers it is given."""
+
+import math
+
+import numpy as np
+import pytest
+
+import mcopt
+from mcopt.losses import NAMED, Hinge, top_k
+from mcopt.problems.balance import balanced_shares
+from mcopt.problems.certificate import lower_bound, relative_gap
+
+LOSSES = [*NAMED, top_k(2), Hinge(aggregate=2, power=2), Hinge("absolute", "all", "max", 2)]
+
+
+@pytest.mark.parametrize("intercept", ["free", "none"])
+@pytest.mark.parametrize("loss", LOSSES, ids=str)
+def test_no_multipliers_prove_too_much(loss, intercept):
+    rng = np.random.default_rng(0)
+    y = rng.choice(4, 30, p=[0.55, 0.25, 0.1, 0.1])
+    X = rng.normal(size=(30, 3)) + np.eye(4, 3)[y] + 2
+    binary = getattr(NAMED.get(loss), "margin", "") == "binary"
+    problem = mcopt.Problem(X, y > 0 if binary else y, loss, intercept=intercept)
+    best = mcopt.solve(problem, tol=1e-9)
+    a = best.multipliers.reshape(30, -1)
+    for noise in (1e-6, 1e-3, 1e-1, 10):
+        for _ in range(10):
+            bound, _ = lower_bound(problem, a + noise * rng.normal(0.3, 1, a.shape))
+            assert bound <= best.primal * (1 + 1e-13)
+            assert noise > 1e-6 or bound >= best.primal * (1 - 1e-3)
+    for junk in (math.nan, math.inf, -1.0):
+        assert lower_bound(problem, np.full(a.shape, junk))[0] <= best.primal
+
+
+def test_balancing_costs_no_more_than_the_imbalance_even_beside_a_faint_class():
+    flows = np.zeros((4, 4))
+    flows[0, 1], flows[1, 0], flows[1, 2], flows[2, 1] = 5.0, 5.001, 1e-12, 3e-13
+    kept = flows * balanced_shares(flows, centred=False)
+    assert kept.sum(axis=0) == pytest.approx(kept.sum(axis=1), abs=1e-14)
+    assert flows.sum() - kept.sum() == pytest.approx(0.001)
+
+
+def test_gaps():
+    assert relative_gap(0.0, 0.0) == 0
+    assert relative_gap(-2.0, -3.0) == 0.5
+    assert relative_gap(1.0, 2.0) == 1
+    assert relative_gap(math.inf, math.inf) == relative_gap(1.0, -math.inf) == math.inf
