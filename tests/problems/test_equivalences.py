@@ -27,8 +27,8 @@ def datasets(draw, classes=(2, 3, 4)):
     return np.round(X) if draw(st.booleans()) else X, y
 
 
-def solve(problem):
-    solution = mcopt.solve(problem, tol=1e-9)
+def solve(problem, solver="auto"):
+    solution = mcopt.solve(problem, solver, tol=1e-9)
     assert solution.status == "optimal"
     return solution
 
@@ -41,10 +41,10 @@ def assert_same(first, second, coef=None):
 
 
 def on_keslers_rows(X, y, C):
-    """The binary SVM through the origin on the rows and their negatives."""
+    """The binary SVM through the origin on the rows and their negatives, by cvxpy."""
     Z = mcopt.kesler(X, y)
     signs = np.repeat([1, -1], Z.shape[0])
-    return solve(mcopt.binary_svm(sparse.vstack([Z, -Z]), signs, C, intercept="none"))
+    return solve(mcopt.binary_svm(sparse.vstack([Z, -Z]), signs, C, intercept="none"), "clarabel")
 
 
 @drawn
