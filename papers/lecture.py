@@ -50,7 +50,7 @@ def regions(report):
 
 
 def middle_class(report, left, right):
-    X, y = clusters([(-3, 0), (0, 0), (3, 0)], 0.5)
+    X, y = clusters([(-1, 0), (0, 0), (1, 0)], 0.15)
     records = []
     for ax, name in [(left, "one-vs-all"), (right, "multiclass SVM")]:
         model = LEARNERS[name].fit(X, y)
