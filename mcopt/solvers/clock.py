@@ -14,17 +14,22 @@ class Clock:
 
     def __init__(self) -> None:
         self._origin = 0.0
+        self._stopped_at: float | None = None
         self._origin = self.seconds()
 
     def seconds(self) -> float:
         """The time counted so far."""
+        if self._stopped_at is not None:
+            return self._stopped_at
         return time.perf_counter() - compile_seconds() - self._origin
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """Leave a block of work uncounted."""
-        start = self.seconds()
+        """Stop the clock for a block of work. Pauses may nest."""
+        outer, start = self._stopped_at, self.seconds()
+        self._stopped_at = start
         yield
+        self._stopped_at = outer
         self._origin += self.seconds() - start
 
 

@@ -1,5 +1,6 @@
 """The one result type."""
 
+import html
 import math
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -107,3 +108,20 @@ class Solution:
             f"gap {self.gap:.1e}, by {self.solver} in {self.iterations} iterations "
             f"and {self.seconds:.3g} s)"
         )
+
+    def _repr_html_(self) -> str:
+        rows = {
+            "primal (upper bound)": f"{self.primal:.10g}",
+            "dual (lower bound)": f"{self.dual:.10g}",
+            "relative gap": f"{self.gap:.1e} (tol {self.tol:g})",
+            "distance to the optimal weights": f"at most {self.radius:.1e}"
+            if math.isfinite(self.radius)
+            else "not bounded",
+            "weights": " x ".join(map(str, self.coef.shape)),
+            "support vectors": f"{len(self.support):,}",
+            "work": f"{self.iterations:,} iterations in {self.seconds:.3g} s",
+        }
+        title = html.escape(f"Solution by {self.solver}: {self.status}")
+        head = f'<tr><th colspan="2">{title}</th></tr>'
+        body = "".join(f"<tr><th>{name}</th><td>{text}</td></tr>" for name, text in rows.items())
+        return f"<table><thead>{head}</thead><tbody>{body}</tbody></table>"

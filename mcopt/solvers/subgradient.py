@@ -138,8 +138,8 @@ class _Descent:
             floor=1 / spread if shortened else math.inf,
         )
         weights, lag = design.features.zeros(K), design.features.zeros(K)
-        sizes = K, K, (n, contrasts), n, n, 4
-        self.sums = Sums(weights, lag, *map(np.zeros, sizes))
+        shapes = (K,), (K,), (n, contrasts), (n,), (n,), (4,)
+        self.sums = Sums(weights, lag, *(np.zeros(shape) for shape in shapes))
         self.room = Scratch.of(K, contrasts, batch)
         if start is not None:
             self._resume(problem, start, per_pass)

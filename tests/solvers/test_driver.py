@@ -217,3 +217,23 @@ def test_progress_appears_only_on_long_solves(capsys):
     progress.bar.refresh()
     progress.close()
     assert "mine: 3 s, iteration 7, gap at most 2.5e-01" in capsys.readouterr().err
+
+
+def test_the_clock_stands_still_during_nested_pauses(monkeypatch):
+    ticks = itertools.count()
+    monkeypatch.setattr(time, "perf_counter", lambda: next(ticks))
+    monkeypatch.setattr(clock, "compile_seconds", lambda: 0.0)
+    watch = clock.Clock()
+    with watch.paused():
+        with watch.paused():
+            inside = watch.seconds()
+        for _ in range(100):
+            next(ticks)
+        assert watch.seconds() == inside
+    assert watch.seconds() == inside + 1
+
+
+def test_a_notebook_shows_the_bounds_and_escapes_the_solvers_name(problem):
+    solution = mcopt.solve(problem, lambda problem, rng: descent(problem, rng))
+    assert "&lt;lambda&gt;: optimal" in solution._repr_html_()
+    assert f"{solution.dual:.10g}" in solution._repr_html_()
