@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--learner",
         **experiment.LIST,
         metavar="NAMES",
-        help="whose problems to solve (default: multiclass_svm, or linear with --loss or --penalty)",
+        help="whose problems (default: multiclass_svm, or linear with --loss or --penalty)",
     )
     group.add_argument(
         "--solver",

@@ -150,4 +150,6 @@ def _itself(data: Any) -> Any:
 def _work(
     place: int, work: Callable[..., dict[str, Any]], settings: tuple[Any, ...], data: Any
 ) -> tuple[int, dict[str, Any]]:
+    if hasattr(data, "result"):  # with one worker joblib runs tasks here, and leaves futures be
+        data = data.result()
     return place, work(data, *settings) | environment()

@@ -1,0 +1,133 @@
+import ctypes
+import itertools
+import json
+import math
+import os
+import time
+
+import numpy as np
+import psutil
+import pytest
+
+import mcopt
+from mcopt.experiments.child import Child, ChildError
+
+
+@pytest.fixture(scope="module")
+def problem():
+    X, y = mcopt.load_data("iris", scale="minmax")
+    return mcopt.multiclass_svm(X, y, C=0.1, intercept="penalized")
+
+
+def descent(problem, rng):
+    coef, intercept = rng.normal(size=problem.shape), np.zeros(problem.shape[0])
+    for t in itertools.count(1):
+        print("what a solver prints is no answer") if t == 1 else None
+        g_coef, g_intercept = problem.subgradient(coef, intercept)
+        coef, intercept = coef - g_coef / t, intercept - g_intercept / t
+        yield coef, intercept
+
+
+def raises(problem, rng):
+    yield 1 / 0
+
+
+def crashes(problem, rng):
+    yield os._exit(7)
+
+
+def hangs(problem, rng):
+    yield time.sleep(1000)
+
+
+@pytest.fixture(scope="module")
+def table(problem):
+    solvers = {"ours": "auto", "<mine> & $co": descent, "peer": "sklearn", "other": "rehline"}
+    return mcopt.bench(problem, solvers, seeds=[3, 4], max_iter=200)
+
+
+def test_gaps_are_measured_from_the_optimum(problem, table):
+    optimum = mcopt.solve(problem, tol=1e-10).primal
+    runs = table.frame.set_index(["solver", "seed"])
+    assert len(runs) == 8
+    assert set(runs.learner) == {"multiclass_svm"}
+    for name in ("ours", "peer"):
+        run = runs.loc[name, 3]
+        assert run.status == "optimal"
+        assert run.primal == pytest.approx(optimum, rel=1e-6)
+        assert run.dual == pytest.approx(optimum, rel=1e-8)
+        assert run.warm_up > 0
+    assert runs.loc["ours", 3]["seconds_to_1e-2"] <= runs.loc["ours", 3]["seconds_to_1e-6"]
+    assert runs.loc["other", 3].status == "refused"
+
+
+def test_a_run_is_the_solve_with_that_seed(problem, table):
+    run = table.frame.set_index(["solver", "seed"]).loc["<mine> & $co", 4]
+    direct = mcopt.solve(problem, descent, seed=4, max_iter=200, tol=0)
+    assert run.primal == pytest.approx(direct.primal, rel=1e-12)
+    assert run.gap == pytest.approx(direct.gap, rel=1e-3)
+    assert (run.status, run.note) == ("limit", "hit max_iter")
+    assert math.isnan(run["seconds_to_1e-6"])
+    assert run["seconds_to_1e-2"] > 0
+
+
+def test_output_keeps_names_as_text_and_records_the_environment(table):
+    assert r"\textless{}mine\textgreater{} \& \$co" in table.to_latex()
+    assert "&lt;mine&gt; &amp;" in table._repr_html_()
+    assert "<mine> & $co: hit max_iter" in str(table)
+    record = json.loads(table.to_json())[0]
+    assert f"numpy {np.__version__}" in record["versions"]
+    assert record["machine"]
+    assert record["seed"] == 3
+
+
+def test_plots(table, ax):
+    assert len(table.plot("passes", ax=ax).get_legend().get_texts()) == 3
+    ax.clear()
+    assert [line.get_ydata()[-1] for line in table.profile(1e-2, ax=ax).lines] == [1, 1, 1, 0]
+
+
+def test_each_way_to_fail_is_a_row(problem):
+    before = psutil.Process().children()
+    table = mcopt.bench(problem, [raises, crashes, hangs, "auto"], seeds=2, max_time=0.5)
+    rows = {record["solver"]: record for record in table.records}
+    assert [row["status"] for row in rows.values()] == ["error", "crashed", "timeout", "optimal"]
+    assert "ZeroDivisionError" in rows["raises"]["note"]
+    assert "exit code 7" in rows["crashes"]["note"]
+    assert set(psutil.Process().children()) <= set(before)
+
+
+def test_an_inseparable_problem_is_a_row():
+    problem = mcopt.binary_svm([[0], [1], [2]], [1, 0, 1], C=math.inf)
+    (record,) = mcopt.bench(problem, "auto", seeds=1).records
+    assert (record["learner"], record["status"]) == ("hard_binary_svm", "refused")
+
+
+def test_a_call_that_holds_the_interpreter_is_stopped_too():
+    with Child() as child, pytest.raises(ChildError, match="stopped"):
+        child.call(lambda: ctypes.PyDLL(None).sleep(1000), limit=0.1)
+
+
+def test_saved_runs_are_reused_only_for_the_same_problem(problem, tmp_path):
+    def run(problem):
+        return mcopt.bench(problem, "auto", seeds=1, out=tmp_path).records
+
+    first = run(problem)
+    assert run(problem.with_C(problem.C)) == first
+    assert run(problem.with_C(1))[0]["primal"] > first[0]["primal"]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"solvers": ["auto", "auto"]}, "same name"),
+        ({"solvers": []}, "empty"),
+        ({"seeds": []}, "empty"),
+        ({"tol": 0}, "tol"),
+        ({"max_time": math.inf}, "max_time"),
+        ({"problems": "iris"}, "Problem"),
+    ],
+)
+def test_bad_input(problem, options, cause):
+    with pytest.raises(ValueError, match=cause):
+        mcopt.bench(**{"problems": problem, "solvers": "auto", **options})

@@ -1,0 +1,111 @@
+import json
+import os
+import uuid
+
+import joblib
+import numpy as np
+import psutil
+import pytest
+from sklearn.linear_model import RidgeClassifier
+
+import mcopt
+from mcopt.cli import main
+from mcopt.experiments.cells import Cell, Runner
+
+distributed = pytest.importorskip("distributed")
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with distributed.LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        silence_logs=50,
+    ) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def client(cluster):
+    with distributed.Client(cluster) as client:
+        yield client
+
+
+def untimed(table):
+    return [{k: v for k, v in one.items() if "seconds" not in k} for one in table.records]
+
+
+def killer(client, folder, after):
+    """A function that, at its `after`-th call, kills both workers, and every copy of the data."""
+    client.wait_for_workers(2)
+    workers = list(client.run(os.getpid).values())
+
+    def tick():
+        (folder / uuid.uuid4().hex).touch()
+        if len(list(folder.iterdir())) >= after and os.getpid() in workers:
+            (folder / "killed").touch()
+            for pid in sorted(workers, key=lambda pid: pid == os.getpid()):
+                psutil.Process(pid).kill()
+
+    return tick
+
+
+def test_data_goes_to_each_worker_once(client):
+    data = np.zeros(10_000)
+
+    def work(data):
+        kept = distributed.get_worker().__dict__.setdefault("kept", [])
+        kept.append(data)  # so that a second copy cannot take the address of the first
+        return {"copy": (os.getpid(), id(data))}
+
+    with joblib.parallel_config(backend="dask"):
+        runner = Runner(None, None, progress=False)
+        results = [one for _ in range(2) for one in runner.run([Cell(work, data, ())] * 12, "")]
+    copies = {one["copy"] for one in results}
+    assert len(copies) == len({pid for pid, _ in copies})
+    assert os.getpid() not in dict(copies)
+
+
+def test_the_command_gives_the_serial_result(cluster, capsys):
+    command = ["compare", "iris", "--learner", "multiclass_svm", "--folds", "2", "--json"]
+    results = []
+    for extra in ([], ["--scheduler", cluster.scheduler_address]):
+        assert main([*command, *extra]) == 0
+        (record,) = json.loads(capsys.readouterr().out)
+        results.append([(fold["score"], fold["params"]) for fold in record["folds"]])
+    assert results[0] == results[1]
+
+
+def test_compare_survives_killed_workers(client, tmp_path):
+    tick = killer(client, tmp_path, after=12)
+
+    def deadly(model, X, y):
+        tick()
+        return model.score(X, y)
+
+    options = {"learners": ["multiclass_svm", "all_vs_all"], "folds": 3, "Cs": [0.1, 1]}
+    serial = mcopt.compare("iris", **options)
+    with joblib.parallel_config(backend="dask"):
+        spread = mcopt.compare("iris", scoring=deadly, **options)
+    assert (tmp_path / "killed").exists()
+    assert untimed(spread) == untimed(serial)
+
+
+def test_columns_survive_killed_workers(client, tmp_path):
+    tick = killer(client, tmp_path, after=5)
+
+    class Deadly(RidgeClassifier):
+        def fit(self, X, y):
+            tick()
+            return super().fit(X, y)
+
+    X, y = mcopt.load_data("digits")
+    X, y = X[y < 6], y[y < 6]
+    serial = mcopt.AllVsAll(RidgeClassifier()).fit(X, y)
+    with joblib.parallel_config(backend="dask"):
+        spread = mcopt.AllVsAll(Deadly()).fit(X, y)
+    assert (tmp_path / "killed").exists()
+    np.testing.assert_allclose(spread.decision_function(X), serial.decision_function(X))

@@ -1,0 +1,106 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.neighbors import KNeighborsClassifier
+
+import mcopt
+from mcopt import plots
+
+X, y = mcopt.load_data("wine", scale="minmax")
+
+
+@pytest.fixture(scope="module")
+def model():
+    return mcopt.MulticlassSVM().fit(X, y)
+
+
+def legend(ax):
+    return [text.get_text() for text in ax.get_legend().get_texts()]
+
+
+def tint_under(ax, points):
+    (image,) = ax.images
+    pixels, (left, right, bottom, top) = image.get_array(), image.get_extent()
+    places = np.rint((points - [left, bottom]) / [right - left, top - bottom] * (len(pixels) - 1))
+    return {tuple(pixels[row, column]) for column, row in places.astype(int)}
+
+
+def test_a_slice_of_three_classes_shows_each_row_in_its_predicted_region(ax):
+    model = mcopt.MulticlassSVM(C=100).fit(X, y)  # it separates the data
+    plots.decision_regions(model, X, y, ax=ax)
+    tints = [tint_under(ax, line.get_xydata()) for line in ax.lines]
+    assert [len(tint) for tint in tints] == [1, 1, 1]
+    assert len(set.union(*tints)) == 3
+    assert len(ax.collections[-1].get_offsets()) == len(model.support_)
+    assert legend(ax) == ["0", "1", "2", "margin 1", "support vector"]
+
+
+@pytest.mark.parametrize("width", [1, 2])
+@pytest.mark.parametrize(
+    "learner", [mcopt.AllVsAll(), mcopt.OutputCodes(), mcopt.Perceptron(), KNeighborsClassifier(1)]
+)
+def test_regions_of_any_learner(ax, learner, width):
+    frame = pd.DataFrame([[0, 0], [4, 1], [8, 0]], columns=["$a", "b"]).iloc[:, :width]
+    labels = np.array(["$\\bad$", "b", "c"])
+    plots.decision_regions(learner.fit(frame, labels), frame, labels, ax=ax)
+    assert len({tint_under(ax, line.get_xydata()).pop() for line in ax.lines}) == 3
+    assert ax.get_xlabel() == r"\$a"
+    ax.figure.draw_without_rendering()
+
+
+def test_scores_show_the_margin(ax, model):
+    plots.class_scores(model.solution_, X[70], y[70], ax=ax)
+    np.testing.assert_allclose([bar.get_height() for bar in ax.containers[0]], model.decision_function(X)[70])
+    assert f"{model.margins(X, y)[70]:.3g}" in ax.texts[-1].get_text()
+
+
+def test_margins_count_the_mistakes(ax):
+    model = mcopt.BinarySVM().fit(X[:, :1], y == 1)
+    wrong = (model.predict(X[:, :1]) != (y == 1)).sum()
+    plots.margins(model, X[:, :1], y == 1, ax=ax)
+    assert sum(bar.get_height() for bar in ax.containers[1]) == wrong > 0
+
+
+def test_code_matrix(ax):
+    fitted = mcopt.AllVsAll().fit(X, np.array(list("abc"))[y])
+    plots.code_matrix(fitted, ax=ax)
+    np.testing.assert_array_equal(ax.collections[0].get_array(), fitted.code_)
+    assert [label.get_text() for label in ax.get_yticklabels()] == list("abc")
+
+
+def test_convergence_from_a_given_optimum(ax):
+    history = [{"passes": t, "primal": primal, "gap": 1} for t, primal in [(1, 4), (2, 5), (3, 2)]]
+    plots.convergence({"mine": history}, "passes", optimum=2, ax=ax)
+    assert ax.lines[0].get_xydata().tolist() == [[1, 0.5], [2, 0.5], [3, 1e-12]]
+
+
+def test_performance_profile(ax):
+    plots.performance_profile({"a": [1, 6, None, None], "b": [2, 2, 5, None]}, ax=ax)
+    assert ax.lines[0].get_xydata().tolist() == [[1, 0.25], [3, 0.5], [6, 0.5]]
+    assert ax.lines[1].get_xydata().tolist() == [[1, 0.5], [2, 0.75], [6, 0.75]]
+
+
+def test_path_is_drawn_in_order_of_C(ax):
+    Cs = [1, 0.01, 0.1]
+    solutions = mcopt.path(mcopt.multiclass_svm(X, y), Cs)
+    plots.path(Cs, solutions, ax=ax)
+    assert len(ax.lines) == 39
+    assert list(ax.lines[0].get_ydata()) == [solutions[place].coef[0, 0] for place in (1, 2, 0)]
+
+
+@pytest.mark.parametrize(("name", "start"), [("a.png", b"\x89PNG"), ("a.SVG", b"<?xml"), ("a.pdf", b"%PDF")])
+def test_save(ax, model, tmp_path, name, start):
+    plots.save(plots.convergence(model.solution_, ax=ax), tmp_path / name)
+    assert (tmp_path / name).read_bytes().startswith(start)
+
+
+def test_bad_input(ax, model):
+    for draw, cause in [
+        (lambda: plots.decision_regions(mcopt.MulticlassSVM(), X, y, ax=ax), "fitted"),
+        (lambda: plots.decision_regions(model, X[:9], y[:9], ax=ax), "support=False"),
+        (lambda: plots.class_scores(model, X[0], 9, ax=ax), "label 9"),
+        (lambda: plots.convergence(model.solution_, "epochs", ax=ax), "passes"),
+        (lambda: plots.save(ax, "a.gif"), "png"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            draw()
