@@ -92,8 +92,8 @@ def test_small_classes_get_a_notice(caplog):
 
 def test_fewer_rows_than_folds_in_every_class(caplog):
     table = mcopt.compare((X[::20], y[::20]), RidgeClassifier())
-    assert len(table.records) == 3
-    assert "there are 3 folds" in caplog.text
+    assert len(table.records) == 4
+    assert "there are 4 folds" in caplog.text
 
 
 def test_a_failure_is_a_row_and_a_bad_setting_is_never_chosen():

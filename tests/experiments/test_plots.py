@@ -43,7 +43,9 @@ def test_regions_of_any_learner(ax, learner, width):
     frame = pd.DataFrame([[0, 0], [4, 1], [8, 0]], columns=["$a", "b"]).iloc[:, :width]
     labels = np.array(["$\\bad$", "b", "c"])
     plots.decision_regions(learner.fit(frame, labels), frame, labels, ax=ax)
-    assert len({tint_under(ax, line.get_xydata()).pop() for line in ax.lines}) == 3
+    tints = [tint_under(ax, line.get_xydata()).pop() for line in ax.lines]
+    predicted = learner.predict(frame).tolist()
+    assert [tints.index(tint) for tint in tints] == [predicted.index(one) for one in predicted]
     assert ax.get_xlabel() == r"\$a"
     ax.figure.draw_without_rendering()
 
