@@ -190,7 +190,7 @@ def _outcome(
     trace: Trace, dual: float, bound: float, accuracies: Sequence[float]
 ) -> dict[str, Any]:
     history = trace["history"]
-    best = min(reversed(history), key=lambda point: point["primal"], default={})
+    best: Mapping[str, Any] = min(reversed(history), key=lambda point: point["primal"], default={})
     arrivals = {gap: arrival(history, bound, gap) or {} for gap in accuracies}
     if arrivals[min(accuracies)]:
         status, note = "optimal" if math.isfinite(dual) else "unverified", None

@@ -6,17 +6,16 @@ import logging
 import os
 import platform
 import sys
-import warnings
 from collections.abc import Callable, Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from joblib import Parallel, delayed
-from joblib.parallel import get_active_backend
 from tqdm import tqdm
 
 from ..io.atomic import PathLike, atomic_write, check_writable
+from ..learners.sharing import received, share
 from .fingerprints import fingerprint, own_source
 
 log = logging.getLogger("mcopt")
@@ -92,7 +91,7 @@ class Runner:
     def run(self, cells: Sequence[Cell], title: str) -> list[dict[str, Any]]:
         """Each cell's result, with the environment that made it."""
         keys = [self._key(cell) for cell in cells] if self.store else []
-        results = [self.store.get(key) for key in keys] if self.store else [None] * len(cells)
+        results: list[Any] = [*map(self.store.get, keys)] if self.store else [None] * len(cells)
         waiting = [place for place, result in enumerate(results) if result is None]
         if self.store and (done := len(cells) - len(waiting)):
             log.info("%s: reusing %d of %d cells in %s", title, done, len(cells), self.store.folder)
@@ -114,7 +113,10 @@ class Runner:
             smoothing=0.1,
             disable=not self.progress,
         ) as bar:
-            parallel = Parallel(self.n_jobs, batch_size=1, return_as="generator_unordered")
+            # Smaller arrays are sent to local workers sooner than a memory map is made and removed.
+            parallel = Parallel(
+                self.n_jobs, batch_size=1, return_as="generator_unordered", max_nbytes="16M"
+            )
             for place, result in parallel(tasks):
                 results[place] = result
                 if self.store and not result.get("retry"):
@@ -129,27 +131,12 @@ class Runner:
         return fingerprint((context, cell.work, cell.settings))
 
     def _shared(self, data: Any) -> Any:
-        """On Dask, a future of the data, which each worker fetches once.
-
-        joblib would scatter it instead, and scattered data dies with the worker that holds it.
-        The result of a task is made again.
-        """
-        client = getattr(get_active_backend()[0], "client", None)
-        if client is None:
-            return data
         if id(data) not in self._sent:
-            with warnings.catch_warnings(action="ignore"):  # that the task is large
-                self._sent[id(data)] = client.submit(functools.partial(_itself, data), pure=False)
+            self._sent[id(data)] = share(data)
         return self._sent[id(data)]
-
-
-def _itself(data: Any) -> Any:
-    return data
 
 
 def _work(
     place: int, work: Callable[..., dict[str, Any]], settings: tuple[Any, ...], data: Any
 ) -> tuple[int, dict[str, Any]]:
-    if hasattr(data, "result"):  # with one worker joblib runs tasks here, and leaves futures be
-        data = data.result()
-    return place, work(data, *settings) | environment()
+    return place, work(received(data), *settings) | environment()

@@ -64,7 +64,7 @@ class Child:
             with contextlib.suppress(OSError):  # a dead child is noticed below
                 pickle.dump(request, process.stdin)
                 process.stdin.flush()
-            kind, value = "pause", None
+            kind, value = "pause", ""
             while kind in ("pause", "alive"):
                 kind, value = self._replies.get(timeout=limit if kind == "alive" else None)
         except queue.Empty:

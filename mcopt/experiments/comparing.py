@@ -194,8 +194,8 @@ def _evaluate(
                 alone = [_evaluate(splits, fold, inner, estimator, [one], scorer) for one in batch]
                 return {"fits": [result["fits"][0] for result in alone], "retry": True}
             blank = dict.fromkeys(["score", "accuracy", "weights", "gap"])
-            note = f"{type(error).__name__}: {error}"
-            fit = {**blank, "status": "error", "seconds": clock.seconds(), "note": note}
+            cause = f"{type(error).__name__}: {error}"
+            fit = {**blank, "status": "error", "seconds": clock.seconds(), "note": cause}
             return {"fits": [fit], "retry": True}
     note = next((str(one.message) for one in caught if issubclass(one.category, UserWarning)), None)
     return {"fits": [{**fit, "seconds": seconds, "note": note} for fit in fits]}

@@ -26,7 +26,7 @@ from ..problems import Problem
 
 _PACKAGE = Path(__file__).parents[1]
 _LIBRARIES = [
-    _PACKAGE,
+    str(_PACKAGE),
     sysconfig.get_path("stdlib"),
     site.getusersitepackages(),
     *site.getsitepackages(),

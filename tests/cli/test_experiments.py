@@ -35,7 +35,9 @@ def records(capsys, command):
 
 
 def test_compare_runs_the_lecture_by_default(capsys, folder):
-    found = records(capsys, "compare wine --scale minmax -C 1 --csv t.csv --latex t.tex --plot t.svg")
+    found = records(
+        capsys, "compare wine --scale minmax -C 1 --csv t.csv --latex t.tex --plot t.svg"
+    )
     assert {"multiclass_svm", "one_vs_all", "all_vs_all", "output_codes", "perceptron"} < {
         one["learner"] for one in found
     }
@@ -51,7 +53,9 @@ def test_compare_on_a_given_split(capsys):
     np.savez("test.npz", X=X[1::2], y=y[1::2])
     command = "compare train.npz --test test.npz -C 0.01 --learner multiclass_svm,sklearn.svm.SVC"
     ours, theirs = records(capsys, f"{command} --grid kernel=rbf,linear")
-    assert ours["accuracy"] == mcopt.MulticlassSVM(C=0.01).fit(X[::2], y[::2]).score(X[1::2], y[1::2])
+    assert ours["accuracy"] == mcopt.MulticlassSVM(C=0.01).fit(X[::2], y[::2]).score(
+        X[1::2], y[1::2]
+    )
     assert theirs["params"].keys() == {"C", "kernel"}
     assert main([*command.split(), "--plot", "p.png", "--csv", "test.npz"]) == 2
 
@@ -68,7 +72,9 @@ def test_an_edited_loss_is_never_resumed(capsys, folder):
 
 def test_bench_with_a_solver_from_a_file(capsys, folder):
     (folder / "mine.py").write_text(SOLVER)
-    command = "bench wine --scale minmax --solver auto,mine.py:idle --Cs 1,2 --repeats 1 --plot p.pdf"
+    command = (
+        "bench wine --scale minmax --solver auto,mine.py:idle --Cs 1,2 --repeats 1 --plot p.pdf"
+    )
     ours, mine, *_ = found = records(capsys, command)
     assert [one["problem"] for one in found] == ["wine, C=1"] * 2 + ["wine, C=2"] * 2
     assert (ours["learner"], ours["status"]) == ("multiclass_svm", "optimal")

@@ -67,7 +67,12 @@ def test_learners_of_every_kind_on_several_data_sets(ax):
     data = {"dense": (X, y), "sparse": (sparse.coo_matrix(X), y.astype(str))}
     table = mcopt.compare(data, learners, folds=2, Cs=[1], scale="maxabs")
     scores = table.frame.pivot(index=["learner", "fold"], columns="data", values="score")
-    assert list(table.frame.learner[:8:2]) == ["perceptron", "mmr", "top_2", "DecisionTreeClassifier"]
+    assert list(table.frame.learner[:8:2]) == [
+        "perceptron",
+        "mmr",
+        "top_2",
+        "DecisionTreeClassifier",
+    ]
     np.testing.assert_allclose(scores["dense"], scores["sparse"])
     assert table.to_latex().count(r"\textbf") >= 2
     assert len(table.plot(ax=ax).containers) == 8
@@ -75,7 +80,9 @@ def test_learners_of_every_kind_on_several_data_sets(ax):
 
 def test_a_frame_keeps_its_column_names():
     frame = pd.DataFrame(X, index=np.arange(len(X))[::-1]).add_prefix("x")
-    model = make_pipeline(make_column_transformer((StandardScaler(), ["x0", "x6"])), RidgeClassifier())
+    model = make_pipeline(
+        make_column_transformer((StandardScaler(), ["x0", "x6"])), RidgeClassifier()
+    )
     (summary,) = mcopt.compare((frame, pd.Series(y, frame.index)), model).summary
     assert summary["accuracy"] > 0.8
     assert summary["weights"] == 6
@@ -137,7 +144,12 @@ def test_a_killed_run_resumes(tmp_path, monkeypatch):
 
     edited = X.copy()
     edited[100, 3] += 1e-9
-    for change in ({"data": (edited, y)}, {"seed": 1}, {"scale": "minmax"}, {"scoring": "f1_macro"}):
+    for change in (
+        {"data": (edited, y)},
+        {"seed": 1},
+        {"scale": "minmax"},
+        {"scoring": "f1_macro"},
+    ):
         assert run(**change)[1] == total
 
 

@@ -77,7 +77,9 @@ def test_an_edit_to_an_imported_file_shows(tmp_path, monkeypatch):
 def test_another_process_agrees():
     script = f"{SOURCE}\nfrom mcopt.experiments.fingerprints import *\nprint(fingerprint(value))"
     outputs = {
-        subprocess.check_output([sys.executable, "-c", script], env={**os.environ, "PYTHONHASHSEED": seed})
+        subprocess.check_output(
+            [sys.executable, "-c", script], env={**os.environ, "PYTHONHASHSEED": seed}
+        )
         for seed in "12"
     }
     assert len(outputs) == 1

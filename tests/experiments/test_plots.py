@@ -52,7 +52,9 @@ def test_regions_of_any_learner(ax, learner, width):
 
 def test_scores_show_the_margin(ax, model):
     plots.class_scores(model.solution_, X[70], y[70], ax=ax)
-    np.testing.assert_allclose([bar.get_height() for bar in ax.containers[0]], model.decision_function(X)[70])
+    np.testing.assert_allclose(
+        [bar.get_height() for bar in ax.containers[0]], model.decision_function(X)[70]
+    )
     assert f"{model.margins(X, y)[70]:.3g}" in ax.texts[-1].get_text()
 
 
@@ -90,7 +92,9 @@ def test_path_is_drawn_in_order_of_C(ax):
     assert list(ax.lines[0].get_ydata()) == [solutions[place].coef[0, 0] for place in (1, 2, 0)]
 
 
-@pytest.mark.parametrize(("name", "start"), [("a.png", b"\x89PNG"), ("a.SVG", b"<?xml"), ("a.pdf", b"%PDF")])
+@pytest.mark.parametrize(
+    ("name", "start"), [("a.png", b"\x89PNG"), ("a.SVG", b"<?xml"), ("a.pdf", b"%PDF")]
+)
 def test_save(ax, model, tmp_path, name, start):
     plots.save(plots.convergence(model.solution_, ax=ax), tmp_path / name)
     assert (tmp_path / name).read_bytes().startswith(start)

@@ -85,12 +85,12 @@ def margins(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     ax = axes(ax)
     edges = MaxNLocator(40).tick_values(min(values.min(), 0), max(values.max(), 1))
     entries: dict[Any, str] = {}
-    for name, rows, look in [
-        ("right", values > 0, {"facecolor": COLOURS[0]}),
-        ("wrong or tied", values <= 0, {"facecolor": COLOURS[1], "hatch": "////"}),
+    for name, rows, colour, hatch in [
+        ("right", values > 0, COLOURS[0], ""),
+        ("wrong or tied", values <= 0, COLOURS[1], "////"),
     ]:
-        ax.hist(values[rows], list(edges), **look)
-        entries[Patch(**look)] = f"{name} ({rows.sum():,})"
+        ax.hist(values[rows], list(edges), facecolor=colour, hatch=hatch)
+        entries[Patch(facecolor=colour, hatch=hatch)] = f"{name} ({rows.sum():,})"
     entries[ax.axvline(1, color="black", linestyle="--", linewidth=1)] = "margin 1"
     ax.set(xlabel="margin: the true label's score less the best other", ylabel="examples")
     add_grid(ax)
@@ -142,7 +142,7 @@ def fold_scores(
     ax = axes(ax, (6.8, 1.2 + len(learners) * (0.25 + 0.13 * len(scores))))
     entries: dict[Any, str] = {}
     for index, (data, own) in enumerate(scores.items()):
-        look = style(index) | {"linestyle": ""}
+        look = style(index, linestyle="")
         for row, folds in enumerate(own.values()):
             if len(folds):
                 height = row + 0.7 * ((index + 0.5) / len(scores) - 0.5)

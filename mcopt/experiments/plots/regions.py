@@ -72,7 +72,7 @@ def decision_regions(
 
     entries: dict[Any, object] = {}
     for k, name in enumerate(classes):
-        look = style(k) | {"linestyle": "", "markersize": 5 if len(X) < 500 else 3}
+        look = style(k, linestyle="", markersize=5 if len(X) < 500 else 3)
         own = points[np.asarray(y) == name].T
         (dots,) = ax.plot(*own, **look, markeredgecolor="white", markeredgewidth=0.4)
         entries[dots] = name
@@ -86,7 +86,9 @@ def decision_regions(
         if np.max(rows) >= len(X):
             raise ValueError("X is not the training data, so pass support=False")
         size = 80 if len(X) < 500 else 30
-        rings = ax.scatter(*points[rows].T, size, "none", edgecolors="black", linewidths=0.6)
+        rings = ax.scatter(
+            points[rows, 0], points[rows, 1], s=size, c="none", edgecolors="k", linewidths=0.6
+        )
         entries[rings] = "support vector"
     ax.set(xlabel=literal(names[0]), ylabel=literal(names[1]), xlim=box[:2], ylim=box[2:])
     if width == 1:

@@ -36,7 +36,7 @@ def convergence(
     for index, (name, repeats) in enumerate(named):
         curves = [_curve(history, x, optimum) for history in _histories(repeats)]
         for repeat, curve in enumerate(filter(len, curves)):
-            look = style(index) | {"markersize": 4.5, "markevery": 0.08 if len(curve) > 12 else 1}
+            look = style(index, markersize=4.5, markevery=0.08 if len(curve) > 12 else 1)
             if repeat:
                 look = {"color": look["color"], "alpha": 0.25, "linewidth": 0.8, "zorder": 1}
             (line,) = ax.step(*curve.T, where="post", **look)
@@ -137,7 +137,7 @@ def path(
         sizes = np.abs(solutions[-1].coef)
         drawn = sizes >= np.sort(sizes, axis=None)[-300:][0]
         drawn &= drawn.cumsum().reshape(drawn.shape) <= 300
-        for k in np.flatnonzero(drawn.any(axis=1)):
+        for k in np.flatnonzero(drawn.any(axis=1)).tolist():
             weights = [solution.coef[k, drawn[k]] for solution in solutions]
             lines = ax.plot(Cs, weights, **style(k), markersize=3, markevery=[-1], linewidth=0.9)
             entries[lines[0]] = k if classes is None else classes[k]

@@ -16,12 +16,13 @@ _MARKERS = "os^DvPX<>*"
 _DASHES = ("-", "--", "-.")
 
 
-def style(index: int) -> dict[str, Any]:
+def style(index: int, **changes: Any) -> dict[str, Any]:
     """The colour, marker and dashes of a series, as options of `ax.plot`."""
     return {
         "color": COLOURS[index % len(COLOURS)],
         "marker": _MARKERS[index % len(_MARKERS)],
         "linestyle": _DASHES[index % len(_DASHES)],
+        **changes,
     }
 
 
