@@ -16,7 +16,7 @@ from ..kernels.rows import Floats
 from ..kernels.threads import in_parallel, split
 from ..problems import Features, Problem
 
-MOST_AXES = 1500  # past this, finding the principal axes costs more than it saves
+MOST_AXES = 1500  # past this, or twice the rows, finding the principal axes costs more than it saves
 BLOCK = 512  # rows
 _building = threading.Lock()
 
@@ -65,21 +65,16 @@ class Design:
             matrix[part, d:] = 1.0
 
         in_parallel(centre, parts)
-        if rotate and min(n, d) <= MOST_AXES:
-            self.axes, self.principal = (
-                _principal_axes(matrix[:, :d] if self.free else matrix),
-                True,
-            )
-            if self.free:
-                self.axes = np.pad(self.axes, (0, 1))
-                self.axes[-1, -1] = 1.0
-            source, width = matrix, self.axes.shape[1]
-            matrix = source if width == source.shape[1] else np.empty((n, width))
+        if rotate and d <= min(MOST_AXES, 2 * n + 50):
+            turned = d if self.free else matrix.shape[1]
+            gram = sum(in_parallel(lambda part: matrix[part].T @ matrix[part], parts))
+            self.axes, self.principal = np.eye(matrix.shape[1]), True
+            self.axes[:turned, :turned] = np.linalg.eigh(np.asarray(gram)[:turned, :turned])[1]
 
             def turn(part: slice) -> None:  # in place, a block at a time
                 for first in range(part.start, part.stop, BLOCK):
                     block = slice(first, min(first + BLOCK, part.stop))
-                    matrix[block] = source[block] @ self.axes
+                    matrix[block] = matrix[block] @ self.axes
 
             in_parallel(turn, parts)
         self.energy: Floats = np.einsum("ij,ij->j", matrix, matrix) / n
@@ -128,11 +123,3 @@ class Design:
         if self.intercept == "none":
             return coef, np.zeros(len(U))
         return coef, W[:, -1] - coef @ self.centre if self.free else W[:, -1]
-
-
-def _principal_axes(X: Floats) -> Floats:
-    if len(X) < X.shape[1]:  # the optimal weights lie in the span of the rows
-        span, triangle = np.linalg.qr(X.T)
-        return span @ _principal_axes(triangle.T)
-    grams = in_parallel(lambda part: X[part].T @ X[part], split(len(X), X.size * X.shape[1] / 80))
-    return np.asarray(np.linalg.eigh(sum(grams))[1])

@@ -16,7 +16,8 @@ STEPS_TO_START, STEPS_PER_DIGIT = 3, 3  # what Newton typically needs
 class Handover:
     """Follows the gap and the work, in nominal nanoseconds, of each epoch of an ascent."""
 
-    def __init__(self, ascent: Ascent) -> None:
+    def __init__(self, ascent: Ascent, gap: float) -> None:
+        self.gap = max(gap, 1e-2 * ascent.polishing)  # hand over here, unless that is ruinous
         self.ascent, self.goal = ascent, math.log10(max(ascent.run.tol, 1e-14))
         self.iterations, self.spent, self.level = 0, 0.0, 0.0
         self.record: list[tuple[float, float]] = []  # work spent, and the least log10(gap)
@@ -24,6 +25,8 @@ class Handover:
     def due(self) -> bool:
         """Whether Newton would now gain the next digit, and all that remain, sooner."""
         state, sweep = self.ascent.state, self._account()
+        if state.gap <= self.gap and self._newton_step(sweep) <= 3 * self.spent + 1e7:
+            return True
         if len(self.record) < 4:
             return False
         earlier, then = self.record[-max(3, len(self.record) // 3)]
@@ -33,7 +36,7 @@ class Handover:
         by_newton = step * (STEPS_TO_START + STEPS_PER_DIGIT * digits)
         # Ascent also shrinks the face, and may be on a passing plateau: give it the benefit.
         clearly = price > 3 * STEPS_PER_DIGIT * step and self.spent > 0.15 * by_newton
-        return (clearly and by_ascent > by_newton) or (self.ascent.polishing and state.gap <= 1e-2)
+        return clearly and by_ascent > by_newton
 
     def _account(self) -> float:
         """Record the last epoch, and return the cost of one sweep."""

@@ -35,8 +35,9 @@ SMALL = 10_000  # up to this size of Kesler's matrix, finishing exactly costs ne
 class Newton(Solver):
     """Semismooth Newton, for every named loss and penalty.
 
-    It starts with passes of coordinate ascent, where those apply: until the gap is about
-    `handover`, or sooner if Newton's steps promise more for the time. With 0 only speed decides.
+    It starts with passes of coordinate ascent, where those apply, until the gap is about
+    `handover`: sooner if Newton's steps promise more for the time, and later if the face is too
+    large to factor, as on text. With 0 only speed decides, which is what "auto" means.
     """
 
     handover: float = 1e-2
@@ -62,11 +63,11 @@ class Newton(Solver):
         small = state.alpha.size * state.U.shape[1] <= SMALL
         if Coordinate().refusal(problem) is None:
             ascent = Ascent(state, run, polishing=small)
-            handover, done = Handover(ascent), False
+            handover, done = Handover(ascent, self.handover), False
             while not done:
                 for step in ascent.epoch():
                     yield step._replace(solver="") if self.handover else step
-                done = state.gap <= self.handover or ascent.stalled or handover.due()
+                done = ascent.stalled or handover.due()
             ascent.finish()
         yield from _outer_steps(state, run.tol, exact=small)
 

@@ -16,7 +16,7 @@ from .regularisers import Curvature
 
 Solve = Callable[[Floats], Floats]
 Method = Literal["weights", "pairs", "iterative"]
-MOST_PRODUCTS = 200  # in one run of conjugate gradients
+MOST_PRODUCTS = 400  # in one run of conjugate gradients
 LARGEST_FACTOR = 6000  # 288 MB, and under a second, so that Ctrl-C is prompt
 
 
@@ -66,7 +66,7 @@ def newton_direction(
             return features.laid_out(inverse(residual))
         return _conjugate_gradients(face, curvature, residual, inverse, 0.03)
     jacobi = 1 / (curvature.diagonal + energy * face.trace / K / 3)
-    return _conjugate_gradients(face, curvature, residual, lambda r: r * jacobi, 0.01)
+    return _conjugate_gradients(face, curvature, residual, lambda r: r * jacobi, 1e-2 if smooth else 1e-4)
 
 
 def cholesky(build: Callable[[], Floats]) -> Solve:
