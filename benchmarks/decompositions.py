@@ -2,10 +2,10 @@
 
     python -m benchmarks.decompositions DATA_FOLDER [NAME...]
 
-The peer runs at its defaults, and our problems score both answers. "Matched" is our fit at the
-loosest tolerance whose summed objective is at least as good as the peer's; "certified" is our
-default, a proven gap of 1e-6 in every column. Ratios are the peer's time over ours, on one worker;
-0 means that ours never got there.
+The peer runs at its defaults, and our problems score both answers. "Matched" is our fit with `tol`
+set to the peer's own error, and checked to have a summed objective at least as good. "Certified" is
+our default, a proven gap of 1e-6 in every column. Ratios are the peer's time over ours, on one
+worker; 0 means that ours never got there.
 """
 
 import sys
@@ -24,8 +24,7 @@ from benchmarks import datasets
 from mcopt.kernels.compiler import compile_seconds
 
 SETS = ("satimage", "letter", "news20")
-TOLERANCES = [10.0**-digits for digits in range(2, 11)]
-SVC_TEXT_ROWS = 3000  # LIBSVM takes minutes on all of news20
+SVC_TEXT_ROWS = 2000  # LIBSVM takes minutes on all of news20
 
 
 def timed(function, *arguments):
@@ -60,11 +59,16 @@ def output_codes(X, y):
     return ours, peer, seconds, coef, np.hstack([one.intercept_ for one in peer.estimators_])
 
 
-def matched_seconds(ours, X, y, target):
-    for tol in TOLERANCES:
+def objective(model):
+    return sum(solution.primal for solution in model.solutions_)
+
+
+def matched_seconds(ours, X, y, target, excess):
+    for tol in max(excess, 1e-10) * np.array([1, 0.1, 0.01]):
         model = clone(ours).set_params(tol=tol)
-        if sum(solution.primal for solution in model.fit(X, y).solutions_) <= target:
-            return timed(model.fit, X, y)
+        seconds = timed(model.fit, X, y)
+        if objective(model) <= target:
+            return seconds
     return np.inf
 
 
@@ -81,11 +85,11 @@ def compare(name, contest, X, y):
     ours, peer, theirs, coef, intercept = contest(X, y)
     problems = ours.problems(X, y).values()
     target = sum(map(mcopt.Problem.objective, problems, coef, intercept))
-    matched = matched_seconds(ours, X, y, target)
     certified = timed(ours.fit, X, y)
     if any(solution.status != "optimal" for solution in ours.solutions_):
         certified = np.inf
-    excess = target / sum(solution.primal for solution in ours.solutions_) - 1
+    excess = target / objective(ours) - 1
+    matched = matched_seconds(ours, X, y, target, excess)
     many = (1_000_000 if not text else 50_000) // (100 if libsvm else 1)
     print(
         f"| {name} | {type(ours).__name__} | {type(peer).__name__} | {theirs:.2f} | {excess:.0e} "

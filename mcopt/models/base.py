@@ -12,8 +12,9 @@ from scipy import sparse
 Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Any  # a dense array or a SciPy CSR matrix
 
-# Numbers in a block's widest temporary: few enough to stay in the processor's cache.
-BLOCK_SIZE = 2**17
+# Numbers in a block's widest temporary: few enough for the cache, and enough that waking BLAS's
+# threads for each block costs little.
+BLOCK_SIZE = 2**18
 
 
 def as_matrix(X: Any, n_features: int) -> Matrix:

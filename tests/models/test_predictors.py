@@ -68,7 +68,7 @@ def test_exponential_decoding_survives_overflow():
 def test_memory_does_not_grow_with_rows_times_columns():
     rng, code = np.random.default_rng(0), codes.all_pairs(20)
     model = CodePredictor(np.arange(20), code, "hinge", rng.normal(size=(190, 2)), np.zeros(190))
-    X = rng.normal(size=(50_000, 2))
+    X = rng.normal(size=(100_000, 2))
     tracemalloc.start()
     model.predict(X)
     peak = tracemalloc.get_traced_memory()[1]
