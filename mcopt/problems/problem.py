@@ -146,6 +146,9 @@ class Problem:
             raise ValueError("C = inf (a hard margin) needs a hinge loss; give a finite C")
         if self.hard and self.cost is not None and (self.cost + np.eye(self.shape[0])).min() == 0:
             raise ValueError("a hard margin needs a positive cost for every pair of classes")
+        source = self.features.source
+        if self.hard and 0 < max(source.max(), -source.min()) < 1 / validation.LARGEST_FEATURE:
+            raise ValueError("X is too small for a hard margin: scale its values to above 1e-40")
         costs = self.C * self.weights
         if not self.hard and not 1e-150 < costs.min() <= costs.max() < 1e150:
             raise ValueError("C times each weight must be between 1e-150 and 1e150: rescale them")

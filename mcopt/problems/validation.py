@@ -11,9 +11,10 @@ from scipy import sparse
 from ..kernels.rows import Floats, Ints
 
 LARGEST_VALUE = 1e100  # squares, and their sums, must stay finite
+LARGEST_FEATURE = 1e40  # a multiplier goes as its inverse square, and is squared in turn
 
 
-def as_floats(values: Any, name: str) -> Floats:
+def as_floats(values: Any, name: str, limit: float = LARGEST_VALUE) -> Floats:
     """`values` as a C-ordered float64 array of finite numbers, copied only if need be."""
     try:
         array = np.asarray(values)
@@ -24,21 +25,21 @@ def as_floats(values: Any, name: str) -> Floats:
         raise ValueError(f"{name} must be an array of real numbers: {error}") from None
     if np.ma.is_masked(values):
         raise ValueError(f"{name} has masked (missing) values")
-    if array.size and not -LARGEST_VALUE <= array.min() <= array.max() <= LARGEST_VALUE:
-        where = np.argwhere(~(np.abs(array) <= LARGEST_VALUE))[0]
-        raise _bad_value(name, array[tuple(where)], where.tolist())
+    if array.size and not -limit <= array.min() <= array.max() <= limit:
+        where = np.argwhere(~(np.abs(array) <= limit))[0]
+        raise _bad_value(name, array[tuple(where)], where.tolist(), limit)
     return array
 
 
-def _bad_value(name: str, value: float, where: list[int]) -> ValueError:
+def _bad_value(name: str, value: float, where: list[int], limit: float) -> ValueError:
     if math.isfinite(value):
-        return ValueError(f"{name}{where} is {value:g}: scale values to below {LARGEST_VALUE:g}")
+        return ValueError(f"{name}{where} is {value:g}: scale values to below {limit:g}")
     return ValueError(f"{name} contains {'NaN' if math.isnan(value) else 'infinity'}, at {where}")
 
 
 def as_matrix(X: Any) -> Any:
     """`X` as a float64 array or a canonical CSR array, sharing its memory where possible."""
-    matrix = _as_csr(X) if sparse.issparse(X) else as_floats(X, "X")
+    matrix = _as_csr(X) if sparse.issparse(X) else as_floats(X, "X", LARGEST_FEATURE)
     if matrix.ndim != 2:
         raise ValueError(f"X must be 2-D, rows by features, but has shape {matrix.shape}")
     if 0 in matrix.shape:
@@ -65,10 +66,10 @@ def _as_csr(X: Any) -> Any:
     if not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()
-    bad = np.flatnonzero(~(np.abs(X.data) <= LARGEST_VALUE))
+    bad = np.flatnonzero(~(np.abs(X.data) <= LARGEST_FEATURE))
     if len(bad):
         row = int(np.searchsorted(X.indptr, bad[0], side="right")) - 1
-        raise _bad_value("X", X.data[bad[0]], [row, int(X.indices[bad[0]])])
+        raise _bad_value("X", X.data[bad[0]], [row, int(X.indices[bad[0]])], LARGEST_FEATURE)
     return X
 
 

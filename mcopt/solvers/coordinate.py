@@ -86,7 +86,7 @@ class Ascent:
         primal, dual = change @ self.damping, _distance(work.pairs, work.step, work.alpha, start)
         state.moved, self.stalled = (
             state.movement(change),
-            primal + dual <= 1e-30 * state.primal < math.inf,
+            primal + dual <= 1e-30 * (size @ self.ridge),
         )
         self.schedule.adjust(primal, dual)
         cheap = 6000 // (len(work) + state.U.size // 20 + 1)  # sweeps that cost less than a scan

@@ -21,7 +21,9 @@ class Damping:
         # Whiten the strong features and treat the rest alike: half of the principal axes, but
         # otherwise only the very strongest, as a rare word's energy says little.
         place = int((0.5 if state.design.principal else 0.98) * (len(energy) - 1))
-        usual = max(np.partition(energy, place)[place], 1e-12 * energy.max()) or 1.0
+        usual = (
+            max(np.partition(energy, place)[place], 1e-12 * (energy @ state.design.ridge)) or 1.0
+        )
         self.shape = energy + 3 * usual
         if U.any() and state.alpha.any():  # a warm start: balance the distances from zero
             dual = np.linalg.norm(state.alpha) ** 2 * (energy / self.shape).sum()

@@ -16,7 +16,9 @@ from ..kernels.rows import Floats
 from ..kernels.threads import in_parallel, split
 from ..problems import Features, Problem
 
-MOST_AXES = 1500  # past this, or twice the rows, finding the principal axes costs more than it saves
+MOST_AXES = (
+    1500  # past this, or twice the rows, finding the principal axes costs more than it saves
+)
 BLOCK = 512  # rows
 _building = threading.Lock()
 

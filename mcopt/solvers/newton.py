@@ -69,6 +69,8 @@ class Newton(Solver):
                     yield step._replace(solver="") if self.handover else step
                 done = ascent.stalled or handover.due()
             ascent.finish()
+            if small:
+                state.adopt(state.alpha)
         yield from _outer_steps(state, run.tol, exact=small)
 
 
@@ -80,13 +82,15 @@ def _outer_steps(state: State, tol: float, exact: bool) -> Iterator[Step]:
     sigma, moved = 2 * held / state.moved, math.inf  # so that kinks are about as wide as the error
     best, last, idle, extra = math.inf, math.inf, 0, 0
     while True:
-        penalty, conjugate = state.regulariser.estimate(state.U, state.V)
-        work = state.scan(penalty, penalty + conjugate - dot(state.U, state.V))
+        work = _scan(state)
         extra += state.gap <= tol
         polishing = exact and moved > 1e-10 and extra < 8
         unseparated = state.problem.hard and state.gap == math.inf  # the driver seeks a witness
         due = (state.gap <= tol and not polishing) or unseparated
         yield state.step(work, work.alpha, "", due, polishing)
+        if due and not unseparated:  # the certificate disagreed: rounding may have built up in V
+            state.adopt(state.alpha)
+            work = _scan(state)
 
         held = max(held, _typical(work.alpha))
         ceiling = 1e8 * held  # violations are known to 1e-16, and multipliers get sigma times that
@@ -99,6 +103,11 @@ def _outer_steps(state: State, tol: float, exact: bool) -> Iterator[Step]:
         sigma, moved = yield from _outer_step(
             state, work, sigma, 1e-16 if exact else tol, polishing
         )
+
+
+def _scan(state: State) -> WorkingSet:
+    penalty, conjugate = state.regulariser.estimate(state.U, state.V)
+    return state.scan(penalty, penalty + conjugate - dot(state.U, state.V))
 
 
 def _typical(multipliers: Floats) -> float:

@@ -32,10 +32,8 @@ class State:
         self.alpha, support = np.zeros(problem.risk.shape), np.zeros(len(problem.rows), np.int64)
         if start is not None:
             self.U = self.design.inward(start.coef, start.intercept)
-            if start.multipliers is not None and (
-                minorant := problem.risk.minorant(start.multipliers, balanced=False)
-            ):
-                self.alpha, self.V = minorant.multipliers, self.features.combine(minorant.pull)
+            if start.multipliers is not None:
+                self.adopt(start.multipliers)
                 support += np.count_nonzero(self.alpha, axis=1)
         self.ledger = Ledger(self.alpha, support, *np.zeros((2, len(support))))
         self.iterations, self.passes, self.moved, self.caution, self.stretch = 0, 0.0, 0.1, 1.0, 1.0
@@ -81,6 +79,11 @@ class State:
                 risk, self.stretch = price, stretch
         self.primal = penalty + risk
         self.gap = relative_gap(self.primal, dual)
+
+    def adopt(self, multipliers: Floats) -> None:
+        """Take these multipliers, made feasible, and compute `V` afresh."""
+        if minorant := self.problem.risk.minorant(multipliers, balanced=False):
+            self.alpha[...], self.V = minorant.multipliers, self.features.combine(minorant.pull)
 
     def wake_all(self) -> None:
         """Have the next scan look at every row."""
