@@ -9,6 +9,7 @@ import pytest
 import mcopt
 from mcopt.experiments.checking import running
 from mcopt.problems import certificate, statements
+from mcopt.solvers.examples import adagrad
 from tests import instances
 
 X, y = instances.blobs()
@@ -21,14 +22,6 @@ def problem():
 
 def verdicts(report):
     return {row.solver: row.verdict for row in report.rows}
-
-
-def my_descent(problem, rng):
-    coef, intercept = np.zeros(problem.shape), np.zeros(problem.shape[0])
-    for t in itertools.count(1):
-        g_coef, g_intercept = problem.subgradient(coef, intercept)
-        coef, intercept = coef - g_coef / t, intercept - g_intercept / t
-        yield coef, intercept
 
 
 def test_every_fast_solver_agrees_with_cvxpy(problem):
@@ -57,9 +50,9 @@ def test_other_objectives_get_the_solvers_that_take_them(options):
 
 
 def test_a_users_solver_takes_part(problem):
-    report = mcopt.check(problem, [my_descent])
+    report = mcopt.check(problem, [adagrad])
     assert report.ok
-    assert verdicts(report) == {"clarabel": "agrees", "my_descent": "agrees"}
+    assert verdicts(report) == {"clarabel": "agrees", "adagrad": "agrees"}
 
 
 def test_a_limit_is_inconclusive_and_never_a_pass(problem):

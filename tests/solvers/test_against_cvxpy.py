@@ -1,6 +1,5 @@
 """Every solver on every problem that it takes, against the textbook statement."""
 
-import itertools
 import math
 
 import numpy as np
@@ -58,9 +57,8 @@ def test_hard_margin(loss, penalty, intercept):
     assert_all_agree(mcopt.Problem(X, y, loss, penalty, C=math.inf, intercept=intercept))
 
 
-@pytest.mark.parametrize(
-    ("loss", "C"), itertools.product(["crammer_singer", "weston_watkins", "top_2"], [1, math.inf])
-)
+@pytest.mark.parametrize("C", [1, math.inf])
+@pytest.mark.parametrize("loss", ["crammer_singer", "weston_watkins", "top_2"])
 def test_cost_matrices(loss, C):
     cost = np.abs(np.subtract.outer(range(4), range(4))) * [1, 0.5, 2, 1]
     X, y = instances.blobs() if C == 1 else instances.separable()

@@ -106,7 +106,7 @@ def test_the_intercept_follows_the_data(offset, solver):
     assert boundary == pytest.approx(offset + 2, abs=2 * reach(solution))
 
 
-@every_solver_but(["newton", "coordinate", "auto"], "it ends at a limit, with no word of scale")
+@every_solver
 def test_huge_values_are_solved_or_refused(solver):
     try:
         solution = solve(binary(line(-1e90, 1e90), [0, 1]), solver)
@@ -116,7 +116,6 @@ def test_huge_values_are_solved_or_refused(solver):
         assert_encloses(solution, 5e-181)
 
 
-@pytest.mark.xfail(reason="Newton gives up at a gap of 1.2e-9")
 def test_repeated_rows_do_not_stall_a_hard_margin():
     Z = mcopt.kesler(*instances.separable(3167, 12, 2))
     problem = binary(sparse.vstack([Z, -Z]), np.repeat([1, -1], 12), math.inf, **NONE)
