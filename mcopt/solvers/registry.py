@@ -9,6 +9,7 @@ from .coordinate import Coordinate
 from .generator import UserSolver
 from .newton import Newton
 from .protocol import Run, Solver, Step
+from .screening import screened
 from .smoothing import Smoothing
 from .subgradient import Subgradient
 
@@ -21,7 +22,8 @@ class Auto(Solver):
 
     def choose(self, problem: Problem) -> Solver:
         """The first of `candidates` that does not refuse."""
-        return next(solver for solver in candidates() if solver.refusal(problem) is None)
+        solver = next(solver for solver in candidates() if solver.refusal(problem) is None)
+        return screened(solver, problem)
 
     def steps(self, problem: Problem, run: Run) -> Iterator[Step]:
         """The chosen solver's steps."""
@@ -72,4 +74,4 @@ def accept(solver: SolverLike, problem: Problem) -> Solver:
             f"the {chosen.name} solver cannot take {part}; "
             f"solver={Auto().choose(problem).name!r} can"
         )
-    return chosen
+    return screened(chosen, problem)

@@ -13,7 +13,7 @@ from .design import Design
 
 
 class Curvature(NamedTuple):
-    """The model's Hessian: a positive diagonal, plus a semidefinite remainder if there is one.
+    """The model's Hessian: a positive diagonal, plus a symmetric remainder if there is one.
 
     `diagonal` has an entry per feature (the fast case), or is K x D. `remainder` maps a stack of
     K x D arrays to their products.
@@ -76,9 +76,6 @@ class Regulariser:
         return penalty, conjugate + (_imbalance(U, V) if self.design.free else 0.0)
 
 
-P = dict(kappa=10.0, eps=1e-3, power=1.0, sec=1, epow=1.0, top=1e9)
-
-
 class Envelope(Regulariser):
     """Adds `l1 * norm(W)`, by the method of multipliers on a copy Z of the weights:
 
@@ -103,12 +100,11 @@ class Envelope(Regulariser):
         """Take the step on Y, and stiffen."""
         self.Y = self._pull(U) if self.first_sigma else self.penalty.direction(U[:, self.inside])
         self.first_sigma = self.first_sigma or sigma
-        sharpness = (sigma / self.first_sigma) ** P["power"]
-        self.stiffness = (
-            P["kappa"] * min(sharpness, P["top"]) * self.scale
-        )  # in units of l1, as Y is
-        damping = P["eps"] * self.first_sigma / sharpness ** P["epow"] * self.energy
-        self.diagonal, self.anchor = self.ridge + damping, damping * U
+        sharpness = sigma / self.first_sigma
+        self.stiffness = 10 * sharpness * self.scale  # in units of l1, as Y is
+        # The norm has no curvature where the weights are not zero, so a proximal term adds some.
+        self.damping = 1e-3 * self.first_sigma / sharpness * self.energy
+        self.diagonal, self.anchor = self.ridge + self.damping, self.damping * U
         self.centre, self.expected = U.copy("K"), self.Y
 
     def _shifted(self, U: Floats) -> Floats:
@@ -125,15 +121,13 @@ class Envelope(Regulariser):
 
     def curvature(self, U: Floats) -> Curvature:
         """The model's Hessian, from the derivative of the projection."""
-        slope, remainder = PROJECTION_SLOPES[self.penalty.over](self._shifted(U))
-        if self.penalty.over == "entries" and P["sec"]:
-            Q = self._shifted(U)
-            slope = np.where(
-                slope > 0,
-                1.0,
-                (1 - self.expected * np.sign(Q))
-                / np.maximum(np.abs(Q) - self.expected * np.sign(Q) * (P["sec"] == 1), 1e-9),
-            )
+        Q = self._shifted(U)
+        if self.penalty.over == "entries":
+            slope, remainder = _entries_slope(Q, self.expected)
+        else:
+            slope, remainder = (
+                _columns_slope if self.penalty.over == "columns" else _spectrum_slope
+            )(Q)
         self.slope = slope
         weight, diagonal = self.penalty.l1 * self.stiffness, self.diagonal + np.zeros_like(U)
         diagonal[:, self.inside] += weight * slope
@@ -152,7 +146,7 @@ class Envelope(Regulariser):
         quadratic, moved = super().slope_along(U, direction), direction[:, self.inside]
         start, shift = self._shifted(U), self.stiffness * moved
         pull = self.penalty.project(start)
-        self.expected = np.clip(pull + self.slope * shift, -1, 1)
+        self.expected = np.clip(pull + self.slope * shift, -1, 1)  # after a full step
 
         def slope(t: float) -> float:
             change = self.penalty.project(start + t * shift) - pull
@@ -161,9 +155,9 @@ class Envelope(Regulariser):
         return slope
 
     def progress(self, U: Floats) -> float:
-        """The size of the step that Y would take from `U`, in the objective's units."""
+        """The steps that Y and the proximal term would take, in the objective's units."""
         own = self.penalty.l1 * float(np.sum((self._pull(U) - self.Y) ** 2 / self.stiffness))
-        return own + float(np.sum((self.diagonal - self.ridge) * (U - self.centre) ** 2))
+        return own + float(np.sum(self.damping * (U - self.centre) ** 2))
 
     def point(self, U: Floats) -> Floats:
         """Z, with its exact zeros."""
@@ -188,8 +182,13 @@ def _imbalance(U: Floats, V: Floats) -> float:
     return float(V[:, -1] @ U[:, -1] + np.abs(V[:, -1]).sum() / 4)
 
 
-def _entries_slope(Q: Floats) -> Curvature:
-    return Curvature(1.0 * (np.abs(Q) < 1))
+def _entries_slope(Q: Floats, expected: Floats) -> Curvature:
+    """1 inside the box. Outside, the secant to where the last step expected the projection to be.
+
+    That is 0 for a weight that keeps its sign, and holds back one that is about to lose it.
+    """
+    size, along = np.abs(Q), expected * np.sign(Q)
+    return Curvature(np.where(size < 1, 1.0, (1 - along) / np.maximum(size - along, 1e-9)))
 
 
 def _columns_slope(Q: Floats) -> Curvature:
@@ -217,13 +216,6 @@ def _spectrum_slope(Q: Floats) -> Curvature:
         return np.asarray(left @ (mixed @ right + beside) + below @ right - ratio.mean() * E)
 
     return Curvature(np.full(Q.shape[1], ratio.mean()), remainder)
-
-
-PROJECTION_SLOPES = {
-    "entries": _entries_slope,
-    "columns": _columns_slope,
-    "spectrum": _spectrum_slope,
-}
 
 
 def regulariser_for(problem: Problem) -> Regulariser:
