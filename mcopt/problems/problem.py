@@ -140,7 +140,7 @@ class Problem:
         return penalties.NAMED[validation.one_of(penalty, "penalty", penalties.NAMED)]
 
     def _set_C(self, C: float) -> None:
-        self.C = validation.positive(C, "C")
+        self._C = validation.positive(C, "C")
         self.hard = math.isinf(self.C)
         if self.hard and not isinstance(self.loss, Hinge):
             raise ValueError("C = inf (a hard margin) needs a hinge loss; give a finite C")
@@ -168,6 +168,11 @@ class Problem:
         problem = copy.copy(self)
         problem._set_C(C)
         return problem
+
+    @property
+    def C(self) -> float:
+        """The cost of the loss. For another, use `with_C`."""
+        return self._C
 
     @property
     def X(self) -> Any:

@@ -96,10 +96,10 @@ class Ascent:
         state, rows, left = self.state, len(work.pairs.rows), self.sweeps
         momentum, block = self.damping * metric, 8 if rows > 1000 else 1
         blocks = np.arange(-(-rows // block))[None]
-        while left:  # small sweeps share a call, which would otherwise cost more than they do
-            count = max(
-                min(left, 20_000 // (len(work) + 1), self.run.max_iter - state.iterations), 1
-            )
+        # Small sweeps share a call, which would otherwise cost more than they do.
+        together = 1 if self.run.watched else 20_000 // (len(work) + 1)
+        while left:
+            count = max(min(left, together, self.run.max_iter - state.iterations), 1)
             orders = self.run.rng.permuted(blocks.repeat(count, axis=0), axis=1)
             _sweep(
                 state.features.packed, work.pairs, orders, block, work.target, work.step, metric,

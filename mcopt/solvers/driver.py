@@ -78,7 +78,7 @@ def solve(
         cause = (
             "could get no further" if solution.stopped == "finished" else f"hit {solution.stopped}"
         )
-        message = f"{chosen.name} {cause} at a gap of {solution.gap:.2g}, short of tol={tol:g}"
+        message = f"{solution.solver} {cause} at a gap of {solution.gap:.2g}, short of tol={tol:g}"
         warnings.warn(message, LimitWarning, stacklevel=2)
     return solution
 
@@ -164,10 +164,13 @@ class Driver:
     ) -> Solution:
         """Take steps until the gap is met, a limit is hit or the solver ends."""
         clock, certificate = self.clock, self.certificate
-        run = Run(tol, max_iter, lambda: max_time - clock.seconds(), rng, start)
+        run = Run(
+            tol, max_iter, lambda: max_time - clock.seconds(), rng, start, bool(self.callback)
+        )
         origin = start or Iterate(certificate.coef, certificate.intercept)
         step, judged = Step(0, 0.0, lambda: origin, False), False
-        landmarks = Spacing(3, first=100)  # in case the solver misjudges its progress
+        # In case the solver misjudges its progress, or has no goal by which to judge it.
+        landmarks = Spacing(3, first=100) if tol else Spacing(1.2)
         stopped: Stop = "finished"
         watch, steps = self.watch(run), self.solver.steps(self.problem, run)
         try:

@@ -71,7 +71,7 @@ class Newton(Solver):
             ascent.finish()
             if small:
                 state.adopt(state.alpha)
-        yield from _outer_steps(state, run.tol, exact=small)
+        yield from _outer_steps(state, max(run.tol, 1e-12), exact=small)
 
 
 def _outer_steps(state: State, tol: float, exact: bool) -> Iterator[Step]:
@@ -86,9 +86,9 @@ def _outer_steps(state: State, tol: float, exact: bool) -> Iterator[Step]:
         extra += state.gap <= tol
         polishing = exact and moved > 1e-10 and extra < 8
         unseparated = state.problem.hard and state.gap == math.inf  # the driver seeks a witness
-        due = (state.gap <= tol and not polishing) or unseparated
+        due = (state.gap <= tol and not polishing) or unseparated or (exact and best == math.inf)
         yield state.step(work, work.alpha, "", due, polishing)
-        if due and not unseparated:  # the certificate disagreed: rounding may have built up in V
+        if due and state.gap <= tol:  # the certificate disagreed: rounding may have built up in V
             state.adopt(state.alpha)
             work = _scan(state)
 

@@ -18,6 +18,8 @@ def path(
 
     The options are `solve`'s, and apply to each C.
     """
+    if not isinstance(Cs, Iterable):
+        raise ValueError(f"Cs must be a list of values of C, not {Cs!r}")
     problems = [problem.with_C(C) for C in Cs]
     solutions: dict[int, Solution] = {}
     solved: list[tuple[float, Solution]] = []

@@ -42,6 +42,7 @@ class Run(NamedTuple):
     seconds_left: Callable[[], float]
     rng: np.random.Generator
     start: Iterate | None
+    watched: bool  # whether a callback wants to see the steps one by one
 
 
 @dataclass(frozen=True)

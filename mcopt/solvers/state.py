@@ -32,6 +32,10 @@ class State:
         self.alpha, support = np.zeros(problem.risk.shape), np.zeros(len(problem.rows), np.int64)
         if start is not None:
             self.U = self.design.inward(start.coef, start.intercept)
+            if problem.shift_invariant and not self.regulariser.penalty.l1:
+                self.U -= self.U.mean(
+                    axis=0
+                )  # the optimum has no mean, and Newton keeps it as it is
             if start.multipliers is not None:
                 self.adopt(start.multipliers)
                 support += np.count_nonzero(self.alpha, axis=1)

@@ -181,7 +181,11 @@ class _Descent:
         late = steps * self.rule.batch >= STRETCH_AFTER * self.rule.pass_length
         if late and self.rule.average == BY_SQUARE and not self.problem.hard:
             W, b = _stretched(self.problem, W, b)
-        return Iterate(W, b, sums.slopes / np.maximum(sums.visits, 1)[:, None])
+        # A row violated only in the first passes keeps a trace of a multiplier, and is no support.
+        share = 1 / np.maximum(sums.visits, 1)
+        mass = sums.mass * share
+        share[mass * np.count_nonzero(mass) < 1e-3 * mass.sum()] = 0.0
+        return Iterate(W, b, sums.slopes * share[:, None])
 
 
 def _stretched(problem: Problem, W: Floats, b: Floats) -> tuple[Floats, Floats]:

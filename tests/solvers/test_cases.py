@@ -16,13 +16,6 @@ every_solver = pytest.mark.parametrize("solver", SOLVERS)
 HALVES, I3, NONE = [0, 0, 1, 1], np.eye(3), {"intercept": "none"}
 
 
-def every_solver_but(failing, reason):
-    fails = pytest.mark.xfail(reason=reason)
-    return pytest.mark.parametrize(
-        "solver", [pytest.param(name, marks=[fails] * (name in failing)) for name in SOLVERS]
-    )
-
-
 def line(*x):
     return np.array(x, float)[:, None]
 
@@ -200,7 +193,7 @@ def test_a_class_with_no_weight_is_left_out(C, solver):
     assert problem.classes[scores.argmax(axis=1)].tolist() == [1, 1, 2, 2]
 
 
-@every_solver_but(["subgradient"], "the first passes leave a multiplier on row 1")
+@every_solver
 def test_support_rows_have_the_users_numbers(solver):
     problem = binary(line(-5, -3, -1, 1, 3), [0, 0, 0, 1, 1], 10, sample_weight=[0, 1, 1, 1, 1])
     solution = solve(problem, solver)

@@ -116,3 +116,16 @@ def test_a_path_may_repeat_a_C_and_end_in_a_hard_margin():
     assert mcopt.path(problem, []) == []
     with pytest.raises(ValueError, match="C must be"):
         mcopt.path(problem, [1, 0])
+
+
+def test_a_wild_warm_start_is_forgotten():
+    problem = mcopt.multiclass_svm(X, Y)
+    assert mcopt.solve(problem, warm_start=(np.full(problem.shape, 1e6), np.ones(4))).gap <= 1e-6
+
+
+def test_a_callback_sees_every_pass_and_changes_nothing():
+    problem = mcopt.multiclass_svm(X, Y)
+    options = {"solver": "coordinate", "tol": 0, "max_iter": 40}
+    watched = mcopt.solve(problem, callback=lambda *_: None, **options)
+    assert [record["iterations"] for record in watched.history] == [*range(1, 41)]
+    assert watched.primal <= mcopt.solve(problem, **options).primal
