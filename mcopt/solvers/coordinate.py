@@ -62,7 +62,7 @@ class Ascent:
         if run.start:
             self.anchor -= (state.V - self.ridge * U) / self.damping
         self.by_feature = not U.flags.c_contiguous
-        self.sweeps, self.stalled = 0, False
+        self.sweeps, self.stalled, self.last = 0, False, (0, math.inf)
 
     def epoch(self) -> Iterator[Step]:
         """A scan, which is also a pass, and then the sweeps."""
@@ -76,9 +76,10 @@ class Ascent:
         self.work = work = state.scan(size @ self.ridge / 2, mismatch, metric, self.run.rng)
         start = state.alpha.ravel()[work.places]
         state.iterations += 1
-        due = state.gap <= self.run.tol and not self.polishing
+        left = self._passes_left()
+        due = left <= 0.5 and not self.polishing
         yield state.step(work, work.alpha, "coordinate", due, self.polishing)
-        yield from self._sweeps(work, metric)
+        yield from self._sweeps(work, metric, int(min(self.sweeps, left + 0.5)))
         state.store(work, work.alpha)
 
         # An oscillation may end an epoch where it began, so count a single pass's move too.
@@ -92,8 +93,18 @@ class Ascent:
         cheap = 6000 // (len(work) + state.U.size // 20 + 1)  # sweeps that cost less than a scan
         self.sweeps = max(min(self.sweeps + 1, 8), min(2 * self.sweeps + 1, cheap, 40))
 
-    def _sweeps(self, work: WorkingSet, metric: Floats) -> Iterator[Step]:
-        state, rows, left = self.state, len(work.pairs.rows), self.sweeps
+    def _passes_left(self) -> float:
+        """How many more passes the gap needs at its recent rate, counting the scan just made."""
+        (then, earlier), gap, tol = self.last, self.state.gap, self.run.tol
+        self.last = self.state.iterations, gap
+        if gap <= tol:
+            return 0.0
+        if not 0 < tol < gap < earlier < 1 or self.polishing:
+            return math.inf
+        return (self.state.iterations - then) * math.log(gap / tol) / math.log(earlier / gap)
+
+    def _sweeps(self, work: WorkingSet, metric: Floats, left: int) -> Iterator[Step]:
+        state, rows = self.state, len(work.pairs.rows)
         momentum, block = self.damping * metric, 8 if rows > 1000 else 1
         blocks = np.arange(-(-rows // block))[None]
         # Small sweeps share a call, which would otherwise cost more than they do.
