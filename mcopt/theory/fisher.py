@@ -224,4 +224,4 @@ def _least_risks(loss: Any, P: Floats, cost: Any, sum_to_zero: bool) -> tuple[Fl
     if not status.startswith("optimal"):
         raise ValueError(f"Clarabel cannot minimise this conditional risk: it ended as {status}")
     losses = problem.weights * problem.risk.losses(np.ascontiguousarray(f.value[case]))
-    return np.bincount(case, losses).reshape(m, K), f.value.reshape(m, K, -1)
+    return np.bincount(case, losses).astype(float).reshape(m, K), f.value.reshape(m, K, -1)

@@ -81,7 +81,7 @@ class Instance:
         if sparse.issparse(X):
             X = (X[:, np.unique(X.indices)] if X.nnz and d > X.shape[0] else X).toarray()
         if X.shape[1] > len(X):  # a rotation changes none of the problems here
-            X = np.linalg.qr(X.T, mode="r").T
+            X = np.linalg.qr(X.T).R.T
             chosen = dataclasses.replace(chosen, origin=f"{chosen.origin}rotated to their span, ")
         return dataclasses.replace(chosen, X=X)
 

@@ -13,7 +13,7 @@ from ..separation import separability
 from .claim import Comparison, Comparisons, claim
 from .instances import Instance, apart, overlapping
 
-FEASIBLE = {"tolerance": 1e-8, "basis": "rounding in a feasible point"}
+FEASIBLE = 1e-8, "rounding in a feasible point"
 MIDDLE_CLASS = np.array([[-1.0], [0.0], [1.0]]), np.arange(3)
 PINWHEEL = np.array([[1, 0], [0, 2], [0, 1], [-2, -2], [-1, -1], [2, 0]], float), np.arange(6) // 2
 THREE_SIDES = np.array([[0, 0], [6, 0], [8, 0], [5, 6], [3, 7], [-1, 2]], float), np.arange(6) // 2
@@ -42,7 +42,7 @@ def one_vs_all_implies_argmax(data: Instance, margin: float = 2) -> Comparisons:
         for k in range(data.K)
     ]
     W, b = np.vstack([one.coef for one in columns]), np.hstack([one.intercept for one in columns])
-    yield Comparison("least margin", data.problem().margins(W, b).min(), ">=", margin, **FEASIBLE)
+    yield Comparison("least margin", data.problem().margins(W, b).min(), ">=", margin, *FEASIBLE)
 
 
 @claim("lecture", apart)
@@ -57,7 +57,7 @@ def argmax_implies_pairs(data: Instance, margin: float = 1) -> Comparisons:
         .min()
         for pair in map(list, itertools.combinations(range(data.K), 2))
     )
-    yield Comparison("least margin over the pairs", least, ">=", margin, **FEASIBLE)
+    yield Comparison("least margin over the pairs", least, ">=", margin, *FEASIBLE)
 
 
 def only_weaker(X: Any, y: Any, weaker: str, stronger: str) -> Comparisons:
