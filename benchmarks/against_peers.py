@@ -115,16 +115,17 @@ class Case:
         build = mcopt.binary_svm if self.row.binary else mcopt.multiclass_svm
         y = datasets.two_classes(y) if self.row.binary else y
         self.build = functools.partial(build, X, y, C, intercept=self.row.intercept)
-        self.problem = self.build()
+        self.problem, self.known = self.build(), {}
         self.identity = fingerprint([X, y, C, self.row.intercept, environment()])
 
     def saved(self, what, compute):
         store, key = self.args.out, fingerprint([self.identity, what])
-        result = store and store.get(key)
+        result = self.known.get(key) or (store and store.get(key))
         if result is None:
             result = compute()
             if store and not result.get("retry"):
                 store.put(key, result)
+        self.known[key] = result
         return result
 
     def solve(self, tol, **options):

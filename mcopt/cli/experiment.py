@@ -13,7 +13,7 @@ from .. import io
 from . import options
 
 if TYPE_CHECKING:
-    from ..experiments.results import Table
+    from ..experiments.table import Table
 
 LIST: dict[str, Any] = {"type": options.comma_list, "action": "extend"}
 

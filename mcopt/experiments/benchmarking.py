@@ -53,7 +53,8 @@ def bench(
 
     Solvers run in a child process. One that fails, hangs or refuses gets a row that says so.
     """
-    named, contenders = _name_problems(problems), _name_solvers(solvers)
+    named = _name_problems(problems)
+    contenders = _name_solvers(_usual_solvers(named) if solvers is None else solvers)
     seeds = range(validation.count(seeds, "seeds")) if not isinstance(seeds, Iterable) else seeds
     seeds = [validation.count(seed, "each seed", least=0) for seed in seeds]
     if not seeds:
@@ -110,9 +111,15 @@ def _name_problems(problems: Any) -> dict[str, Problem]:
     return {str(name): problem for name, problem in problems.items()}
 
 
+def _usual_solvers(problems: Mapping[str, Problem]) -> list[str]:
+    """Those of ours that suit any of the problems, two of cvxpy's, and the installed peers."""
+    ours = [
+        name for name in NAMED if not all(_refusal(resolve(name), one) for one in problems.values())
+    ]
+    return [*ours, "clarabel", "osqp", *(name for name in PEERS if PEERS[name].installed)]
+
+
 def _name_solvers(solvers: Any) -> dict[str, Solver | Peer]:
-    if solvers is None:
-        solvers = [*NAMED, "clarabel", "osqp", *(name for name in PEERS if PEERS[name].installed)]
     if isinstance(solvers, str) or not isinstance(solvers, Iterable):
         solvers = [solvers]
     if isinstance(solvers, Mapping):

@@ -21,7 +21,8 @@ from ..solvers.clock import Clock
 from .cells import Cell, Runner
 from .entrants import Entrant, Params, enter, fit_batch
 from .folds import Splits, name_data, split
-from .results import Comparison, Record
+from .results import Comparison
+from .table import Record
 
 Scorer = Callable[[Any, Any, Any], float]
 Trial = tuple[str, int, str]  # data, outer fold and learner

@@ -99,8 +99,9 @@ def test_each_way_to_fail_is_a_row(problem):
 
 def test_an_inseparable_problem_is_a_row():
     problem = mcopt.binary_svm([[0], [1], [2]], [1, 0, 1], C=math.inf)
-    (record,) = mcopt.bench(problem, "auto", seeds=1).records
-    assert (record["learner"], record["status"]) == ("hard_binary_svm", "refused")
+    runs = mcopt.bench(problem, seeds=1).frame
+    assert {"auto", "newton", "clarabel", "osqp", "sklearn"} < set(runs.solver)
+    assert (set(runs.learner), set(runs.status)) == ({"hard_binary_svm"}, {"refused"})
 
 
 def test_a_call_that_holds_the_interpreter_is_stopped_too():

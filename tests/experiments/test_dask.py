@@ -59,6 +59,7 @@ def killer(client, folder, after):
 
 
 def test_data_goes_to_each_worker_once(client):
+    client.amm.stop()  # Dask's memory manager may drop the copy of a worker that is idle
     data = np.zeros(10_000)
 
     def work(data):

@@ -51,6 +51,7 @@ def convergence(
         ):  # show two powers of ten, since labels between them would collide
             ends = [[10 ** np.floor(low), 1], [10 ** np.ceil(high), 1]]
             ax.update_datalim(ends, updatey=False)
+            ax.autoscale_view()
         ax.xaxis.set_minor_formatter(NullFormatter())
         add_legend(ax, entries)
     add_grid(ax)
