@@ -63,7 +63,7 @@ def linear_part(atom: Any, j: int, values: list[Floats]) -> Map:
 
 def from_jacobian(jacobian: Any, source: Shape, target: Shape) -> Map:
     """The map for a matrix in cvxpy's convention: inputs by outputs, both column by column."""
-    back = sparse.coo_array(jacobian if sparse.issparse(jacobian) else np.atleast_2d(jacobian))
+    back = sparse.csr_array(jacobian if sparse.issparse(jacobian) else np.atleast_2d(jacobian))
     forth = back.T
     return Map(
         lambda x: np.reshape(forth @ np.ravel(x, "F"), target, order="F"),

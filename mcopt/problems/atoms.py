@@ -47,7 +47,7 @@ def line_sums(x: Floats) -> Floats:
 
 def _pos(x: Floats, mu: float, centre: Any) -> Local:
     if not mu:
-        return Local(np.maximum(x, 0.0), 1.0 * (x > 0), lambda: (0.0, None))
+        return Local(np.maximum(x, 0.0), (x > 0).astype(np.float64), lambda: (0.0, None))
     centre = 0.5 if centre is None else centre
     a = np.clip(x / mu + centre, 0.0, 1.0)
     excess = -mu / 2 * (a - centre) ** 2
@@ -62,7 +62,7 @@ def _sum_largest(k: float, x: Floats, mu: float, centre: Any) -> Local:
     excess = -mu / 2 * line_sums((a - centre) ** 2)
 
     def curvature() -> tuple[Floats, Floats]:
-        free = 1.0 * ((a > 0) & (a < 1))
+        free = ((a > 0) & (a < 1)).astype(np.float64)
         count = line_sums(free)
         free *= count > 1
         return free / mu, free / np.sqrt(mu * np.maximum(count, 1))

@@ -9,7 +9,7 @@ import numpy as np
 from ..kernels.rows import Floats, Ints
 from .tape import Centres, Expansion, Tape
 
-BLOCK_ENTRIES, BLOCK_ROWS = 40_000, 2500  # a block's intermediate values should stay in the cache
+BLOCK_ENTRIES, BLOCK_ROWS = 15_000, 2500  # a block's intermediate values should stay in the cache
 
 
 class Rounding(NamedTuple):

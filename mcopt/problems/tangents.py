@@ -179,7 +179,9 @@ def _balance(
     """Mix in a little of the planes at other intercepts, until no class is pulled on net."""
     excess = left = costs @ planes.slopes
     allowed = ROUNDING * float(costs @ np.abs(planes.slopes).sum(axis=1))
-    shifts, nets, shares = [], [], np.empty(0)
+    shifts: list[Floats] = []
+    nets: list[Floats] = []
+    shares = np.empty(0)
     for _ in range(4 * len(excess) + 40):
         if np.abs(left).max() <= allowed / 4:
             break

@@ -44,7 +44,7 @@ class Regulariser:
         """Start an outer step at `U`, where the multipliers will take a step of `sigma`."""
         self.diagonal, self.anchor = self.ridge.copy(), np.zeros_like(U)
         if self.design.free:
-            spread = self.design.energy[:-1] @ self.inverse[:-1]
+            spread = float(self.design.energy[:-1] @ self.inverse[:-1])
             self.diagonal[-1] = 1e-2 * min(self.cost, 1 / max(spread, 1e-300))
             self.anchor[:, -1] = self.diagonal[-1] * U[:, -1]
 

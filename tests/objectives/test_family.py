@@ -12,6 +12,8 @@ import mcopt
 from mcopt.losses import NAMED, Hinge, top_k
 from mcopt.penalties import elastic_net
 
+pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")  # cvxpy's own
+
 N, D, K = 36, 5, 4
 Y = np.arange(N) % K
 X = np.random.default_rng(0).normal(size=(N, D)) + 1.5 * np.eye(D)[Y] + 0.5
