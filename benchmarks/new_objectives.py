@@ -65,8 +65,8 @@ def named_losses(name, X, y):
 
 
 def beside_clarabel(name, X, y, option, values, factor):
-    # Waiting for Clarabel is most of the cost, so large data take only the first two.
-    for title, value in list(values.items())[: 2 if len(y) > 10_000 and option == "loss" else None]:
+    # Waiting for Clarabel is most of the cost, so large data take only the first loss.
+    for title, value in list(values.items())[: 1 if len(y) > 10_000 and option == "loss" else None]:
         seconds, note = ours(X, y, **{option: value})
         with Child() as child:
             child.call(clarabel, np.eye(3), np.arange(3), {})  # its imports are not timed
