@@ -9,7 +9,6 @@ worker; 0 means that ours never got there.
 """
 
 import sys
-import time
 import warnings
 
 import numpy as np
@@ -20,26 +19,17 @@ from sklearn.multiclass import OutputCodeClassifier
 from sklearn.svm import SVC, LinearSVC
 
 import mcopt
-from benchmarks import datasets
-from mcopt.kernels.compiler import compile_seconds
+
+from . import datasets
+from .common import timed
 
 SETS = ("satimage", "letter", "news20")
 SVC_TEXT_ROWS = 2000  # LIBSVM takes minutes on all of news20
 
 
-def timed(function, *arguments):
-    """The best of the calls that start within half a second, without compilation."""
-    times = []
-    while sum(times) < 0.5 and len(times) < 20:
-        start = time.perf_counter() - compile_seconds()
-        function(*arguments)
-        times.append(time.perf_counter() - compile_seconds() - start)
-    return min(times)
-
-
 def all_vs_all(X, y):
     peer = SVC(kernel="linear")
-    seconds = timed(peer.fit, X, y)
+    seconds = timed(peer.fit, X, y)[0]
     # LIBSVM makes the first class of each pair the positive one.
     coef = peer.coef_.toarray() if sparse.issparse(peer.coef_) else peer.coef_
     return mcopt.AllVsAll(), peer, seconds, -coef, -peer.intercept_
@@ -47,13 +37,13 @@ def all_vs_all(X, y):
 
 def one_vs_all(X, y):
     peer = LinearSVC(loss="hinge", random_state=0)
-    seconds = timed(peer.fit, X, y)
+    seconds = timed(peer.fit, X, y)[0]
     return mcopt.OneVsAll(intercept="penalized"), peer, seconds, peer.coef_, peer.intercept_
 
 
 def output_codes(X, y):
     peer = OutputCodeClassifier(LinearSVC(loss="hinge", random_state=0), random_state=0)
-    seconds = timed(peer.fit, X, y)
+    seconds = timed(peer.fit, X, y)[0]
     ours = mcopt.OutputCodes(code=peer.code_book_, intercept="penalized")
     coef = np.vstack([one.coef_ for one in peer.estimators_])
     return ours, peer, seconds, coef, np.hstack([one.intercept_ for one in peer.estimators_])
@@ -66,7 +56,7 @@ def objective(model):
 def matched_seconds(ours, X, y, target, excess):
     for tol in max(excess, 1e-10) * np.array([1, 0.1, 0.01]):
         model = clone(ours).set_params(tol=tol)
-        seconds = timed(model.fit, X, y)
+        seconds = timed(model.fit, X, y)[0]
         if objective(model) <= target:
             return seconds
     return np.inf
@@ -74,7 +64,7 @@ def matched_seconds(ours, X, y, target, excess):
 
 def predict_ratio(ours, peer, X, rows):
     X = X[np.arange(rows) % X.shape[0]]
-    return timed(peer.predict, X) / timed(ours.predict, X)
+    return timed(peer.predict, X)[0] / timed(ours.predict, X)[0]
 
 
 def compare(name, contest, X, y):
@@ -85,7 +75,7 @@ def compare(name, contest, X, y):
     ours, peer, theirs, coef, intercept = contest(X, y)
     problems = ours.problems(X, y).values()
     target = sum(map(mcopt.Problem.objective, problems, coef, intercept))
-    certified = timed(ours.fit, X, y)
+    certified = timed(ours.fit, X, y)[0]
     if any(solution.status != "optimal" for solution in ours.solutions_):
         certified = np.inf
     excess = target / objective(ours) - 1

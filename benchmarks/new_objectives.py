@@ -15,6 +15,7 @@ import mcopt
 from mcopt.experiments.child import Child, ChildError
 
 from . import datasets
+from .common import timed
 
 
 def own(scores, onehot):
@@ -42,12 +43,9 @@ NORMS = {
 
 def ours(X, y, **options):
     """The seconds to a certified answer, and a note if there was none."""
-    few = np.concatenate([np.flatnonzero(y == label)[:3] for label in np.unique(y)[:4]])
-    mcopt.solve(mcopt.Problem(X[few], y[few], **options))  # loads the kernels
-    start = time.perf_counter()
-    solution = mcopt.solve(mcopt.Problem(X, y, **options), max_time=60)
+    seconds, solution = timed(lambda: mcopt.solve(mcopt.Problem(X, y, **options), max_time=60))
     note = "" if solution.status == "optimal" else f" (gap {solution.gap:.0e})"
-    return time.perf_counter() - start, note
+    return seconds, note
 
 
 def clarabel(X, y, options):

@@ -8,14 +8,13 @@ up cancels. Ours still includes its certificates. "Whole call" compares the long
 
 import statistics
 import sys
-import timeit
-from functools import partial
 
 from sklearn.linear_model import SGDClassifier
 
 import mcopt
 
 from . import datasets
+from .common import timed
 
 SHORT, LONG = 4, 24
 
@@ -28,15 +27,9 @@ def peer(X, y, passes: int) -> None:
     SGDClassifier(alpha=1 / len(y), max_iter=passes, tol=None, random_state=0).fit(X, y)
 
 
-def seconds(call) -> float:
-    first = timeit.timeit(call, number=1)
-    return min([first, *timeit.repeat(call, number=1, repeat=2 * (first < 0.5))])
-
-
 def measure(fit, X, y) -> tuple[float, float]:
     """The seconds of one pass, and of the long run."""
-    fit(X[::10], y[::10], 1)  # compile
-    short, long = (seconds(partial(fit, X, y, passes)) for passes in (SHORT, LONG))
+    short, long = (timed(fit, X, y, passes)[0] for passes in (SHORT, LONG))
     return (long - short) / (LONG - SHORT), long
 
 

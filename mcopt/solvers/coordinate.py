@@ -22,9 +22,8 @@ from ..kernels.pairs import Pairs, add_pull, ascend_block, contrast_scores
 from ..kernels.rows import Floats, Ints, Rows, row_prefetch
 from ..problems import Problem
 from ..problems.losses import Hinge
-from ..problems.penalties import Penalty
 from .damping import Damping
-from .protocol import Run, Solver, Step
+from .protocol import Run, Solver, Spacing, Step, needs_plain_l2
 from .state import State
 from .working_set import WorkingSet
 
@@ -37,9 +36,7 @@ class Coordinate(Solver):
         """It needs a dual that is a quadratic programme."""
         if not isinstance(problem.loss, Hinge):
             return "a loss outside the hinge family"
-        if not isinstance(problem.penalty, Penalty) or problem.penalty.l1:
-            return "a penalty other than L2"
-        return "side constraints" if problem.constraints else None
+        return needs_plain_l2(problem)
 
     def steps(self, problem: Problem, run: Run) -> Iterator[Step]:
         """Each iteration is a pass over the working set."""
@@ -61,7 +58,7 @@ class Ascent:
         self.anchor, self.before = U.copy("K"), U.copy("K")
         if run.start:
             self.anchor -= (state.V - self.ridge * U) / self.damping
-        self.by_feature = not U.flags.c_contiguous
+        self.by_feature, self.checkpoints = not U.flags.c_contiguous, Spacing(2)
         self.sweeps, self.stalled, self.last = 0, False, (0, math.inf)
 
     def epoch(self) -> Iterator[Step]:
@@ -78,6 +75,7 @@ class Ascent:
         state.iterations += 1
         left = self._passes_left()
         due = left <= 0.5 and not self.polishing
+        due |= not self.run.tol and self.checkpoints.due(state.iterations)  # for the history
         yield state.step(work, work.alpha, "coordinate", due, self.polishing)
         yield from self._sweeps(work, metric, int(min(self.sweeps, left + 0.5)))
         state.store(work, work.alpha)

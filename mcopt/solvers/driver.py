@@ -169,8 +169,7 @@ class Driver:
         )
         origin = start or Iterate(certificate.coef, certificate.intercept)
         step, judged = Step(0, 0.0, lambda: origin, False), False
-        # In case the solver misjudges its progress, or has no goal by which to judge it.
-        landmarks = Spacing(3, first=100) if tol else Spacing(1.2)
+        landmarks = Spacing(3, first=100)  # in case the solver misjudges its progress
         stopped: Stop = "finished"
         watch, steps = self.watch(run), self.solver.steps(self.problem, run)
         try:

@@ -12,7 +12,7 @@ from ..problems import Problem, validation
 from ..problems.contrasts import Contrasts
 from ..problems.penalties import Penalty
 from .design import Design
-from .protocol import Iterate, Run, Solver, Spacing, Step
+from .protocol import Iterate, Run, Solver, Spacing, Step, needs_plain_l2
 from .stochastic import (
     BY_ONE,
     BY_PASS,
@@ -73,9 +73,7 @@ class Subgradient(Solver):
         """Its steps and its bound rest on the L2 penalty."""
         if not isinstance(problem.risk, Contrasts):
             return "a custom loss"
-        if not isinstance(problem.penalty, Penalty) or problem.penalty.l1:
-            return "a penalty other than L2"
-        return "side constraints" if problem.constraints else None
+        return needs_plain_l2(problem)
 
     def steps(self, problem: Problem, run: Run) -> Iterator[Step]:
         """An iteration is a pass. Reports come less often as the passes add up."""
