@@ -8,6 +8,7 @@ solve was not certified, and the script then exits with 1. Words pick cases by n
 """
 
 import contextlib
+import functools
 import io
 import json
 import math
@@ -53,7 +54,8 @@ def cases():
     yield "hard margin", lambda n: blobs(n, apart=3), {"C": math.inf}
     yield "hard margin, text", words, {"C": math.inf}
     yield "row weights", blobs, {"sample_weight": lambda n: 10.0 ** (np.arange(n) % 5 - 2)}
-    yield "balanced classes", lambda n: blobs(n, K=3, shares=[0.9, 0.09, 0.01]), {"class_weight": "balanced"}  # fmt: skip
+    skewed = functools.partial(blobs, K=3, shares=[0.9, 0.09, 0.01])
+    yield "balanced classes", skewed, {"class_weight": "balanced"}
     for name, loss in mcopt.losses.NAMED.items():
         data = (lambda n: blobs(n, K=2)) if loss.margin == "binary" else blobs
         yield f"loss {name}", data, {"loss": name}
@@ -85,7 +87,10 @@ def by_estimator(X, y, options):
 
 
 def by_command(file, options):
-    flags = [f"{'-' if key == 'C' else '--'}{key.replace('_', '-')}={value}" for key, value in options.items()]  # fmt: skip
+    flags = [
+        f"{'-' if key == 'C' else '--'}{key.replace('_', '-')}={value}"
+        for key, value in options.items()
+    ]
     output = ["-o", str(file.with_suffix(".mcopt")), "--json", f"--max-time={LIMIT}"]
     with contextlib.redirect_stdout(io.StringIO()) as printed:
         mcopt.cli.main(["fit", str(file), "--learner=linear", *flags, *output])

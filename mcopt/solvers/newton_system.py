@@ -66,7 +66,9 @@ def newton_direction(
             return features.laid_out(inverse(residual))
         return _conjugate_gradients(face, curvature, residual, inverse, 0.03)
     jacobi = 1 / (curvature.diagonal + energy * face.trace / K / 3)
-    return _conjugate_gradients(face, curvature, residual, lambda r: r * jacobi, 1e-2 if smooth else 1e-4)
+    return _conjugate_gradients(
+        face, curvature, residual, lambda r: r * jacobi, 1e-2 if smooth else 1e-4
+    )
 
 
 def cholesky(build: Callable[[], Floats]) -> Solve:
