@@ -40,11 +40,40 @@ def _repeat(builder: Any, scalar: Any) -> Any:
     return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_INT, LANES), None))
 
 
-def _window(context: Any, builder: Any, kind: Any, array: Any, offset: Any, count: Any) -> Any:
+def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> Any:
+    return builder.gep(context.make_array(kind)(context, builder, array).data, [offset])
+
+
+def _window(builder: Any, address: Any, count: Any) -> Any:
     """The address, alignment and mask of a masked load or store."""
-    address = builder.gep(context.make_array(kind)(context, builder, array).data, [offset])
     mask = builder.icmp_signed("<", _NUMBERS, _repeat(builder, builder.trunc(count, _INT)))
     return builder.bitcast(address, _VECTOR.as_pointer()), _INT(8), mask
+
+
+def _masks_are_free(context: Any) -> bool:
+    """Without AVX-512 a branch on the count is cheaper than a mask, above all for a store."""
+    return "+avx512f" in context.codegen().magic_tuple()[2]
+
+
+def _if_reaches(builder: Any, count: Any, lanes: int) -> Any:
+    return builder.if_else(builder.icmp_signed(">=", count, count.type(lanes)))
+
+
+def _store_pieces(
+    builder: Any, address: Any, count: Any, vector: Any, first: int = 0, size: int = LANES
+) -> None:
+    """Store the lanes from `first` to `count`: all eight, or else pieces of four, two and one."""
+    if not size:
+        return
+    with _if_reaches(builder, count, first + size) as (then, otherwise):
+        with then:
+            lanes = ir.VectorType(_INT, size)(list(range(first, first + size)))
+            piece = builder.shuffle_vector(vector, vector, lanes)
+            place = builder.bitcast(builder.gep(address, [_INT(first)]), piece.type.as_pointer())
+            builder.store(piece, place, align=8)
+            _store_pieces(builder, address, count, vector, first + size, size % LANES // 2)
+        with otherwise:
+            _store_pieces(builder, address, count, vector, first, size // 2)
 
 
 def _instruction(typer: Callable[..., Any]) -> Callable[..., Any]:
@@ -56,8 +85,21 @@ def load(_: Any, array: Any, offset: Any, count: Any) -> Any:
     """`array.flat[offset : offset + count]`, padded with zeros."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        window = _window(context, builder, signature.args[0], *arguments)
-        return _call(builder, "llvm.masked.load.v8f64.p0", _VECTOR, *window, _VECTOR(None))
+        address, count = _address(context, builder, signature.args[0], *arguments[:2]), arguments[2]
+
+        def masked() -> Any:
+            window = _window(builder, address, count)
+            return _call(builder, "llvm.masked.load.v8f64.p0", _VECTOR, *window, _VECTOR(None))
+
+        if _masks_are_free(context):
+            return masked()
+        result = cgutils.alloca_once(builder, _VECTOR)
+        with _if_reaches(builder, count, LANES) as (then, otherwise):
+            with then:
+                builder.store(builder.load(builder.bitcast(address, result.type), align=8), result)
+            with otherwise:
+                builder.store(masked(), result)
+        return builder.load(result)
 
     return _lanes(array, types.int64, types.int64), emit
 
@@ -67,8 +109,13 @@ def store(_: Any, array: Any, offset: Any, count: Any, vector: Any) -> Any:
     """`array.flat[offset : offset + count] = vector[:count]`."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        window = _window(context, builder, signature.args[0], *arguments[:3])
-        _call(builder, "llvm.masked.store.v8f64.p0", ir.VoidType(), arguments[3], *window)
+        array, offset, count, vector = arguments
+        address = _address(context, builder, signature.args[0], array, offset)
+        if _masks_are_free(context):
+            window = _window(builder, address, count)
+            _call(builder, "llvm.masked.store.v8f64.p0", ir.VoidType(), vector, *window)
+        else:
+            _store_pieces(builder, address, count, vector)
 
     return types.void(array, types.int64, types.int64, _lanes), emit
 
@@ -155,13 +202,12 @@ def compress(_: Any, indices: Any, offset: Any, first: Any, bits: Any) -> Any:
     """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        indices = context.make_array(signature.args[0])(context, builder, arguments[0])
         table = context.insert_const_bytes(builder.module, _LANES_OF_BITS)
         line = builder.gep(table, [builder.mul(arguments[3], arguments[3].type(LANES))])
         line = builder.bitcast(line, ir.VectorType(ir.IntType(8), LANES).as_pointer())
         lanes = builder.zext(builder.load(line, align=1), _NUMBERS.type)
         lanes = builder.add(lanes, _repeat(builder, builder.trunc(arguments[2], _INT)))
-        address = builder.gep(indices.data, [arguments[1]])
+        address = _address(context, builder, signature.args[0], *arguments[:2])
         builder.store(lanes, builder.bitcast(address, lanes.type.as_pointer()), align=4)
         return builder.ctpop(arguments[3])
 
@@ -173,8 +219,8 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
     """Start to bring `array.flat[offset]` into the cache. Any offset is safe."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        array = context.make_array(signature.args[0])(context, builder, arguments[0])
-        address = builder.bitcast(builder.gep(array.data, [arguments[1]]), cgutils.voidptr_t)
+        address = _address(context, builder, signature.args[0], *arguments)
+        address = builder.bitcast(address, cgutils.voidptr_t)
         _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(3), _INT(1))
 
     return types.void(array, types.int64), emit
