@@ -41,10 +41,10 @@ def _or_sparse(sparse: Callable[..., Any]) -> Callable[[Function], Function]:
     """Make the decorated function callable in kernels, with `sparse` run for sparse rows."""
 
     def register(dense: Function) -> Function:
-        @overload(dense, strict=False, jit_options=INLINE_OPTIONS)
         def choose(*kinds: Any) -> Any:
             return sparse if kinds[0].instance_class is Sparse else dense
 
+        overload(dense, strict=False, jit_options=INLINE_OPTIONS)(choose)
         return dense
 
     return register

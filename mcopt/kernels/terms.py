@@ -120,7 +120,7 @@ def class_pull(form: Form, i: int, a: Floats, pull: Floats) -> None:
 def largest(v: Floats) -> float:
     """The largest entry, or 0 if that is larger."""
     if len(v) == 1:
-        return max(v[0], 0.0)  # type: ignore[no-any-return]
+        return max(v[0], 0.0)
     result = splat(0.0)
     for j in range(0, len(v), LANES):
         result = maximum(load(v, j, len(v) - j), result)

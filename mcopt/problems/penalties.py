@@ -54,13 +54,15 @@ class Penalty:
             return np.clip(V, -1.0, 1.0)
         return self._rescale(V, lambda size: 1 / np.maximum(size, 1.0))
 
-    def shrink(self, W: Floats, cut: float) -> Floats:
+    def shrink(self, W: Floats, cut: float | Floats) -> Floats:
         """Take `cut` from every magnitude. Smaller ones become exact zeros."""
         return self._rescale(W, lambda size: 1 - cut / np.maximum(size, cut)) + 0.0  # never -0.0
 
-    def prox(self, W: Floats, step: float) -> Floats:
-        """The minimiser of `step * penalty(U) + |U - W|^2 / 2`."""
-        return (self.shrink(W, step * self.l1) if step * self.l1 else W) / (1 + step * self.l2)
+    def prox(self, W: Floats, step: float | Floats) -> Floats:
+        """The minimiser of `step * penalty(U) + |U - W|^2 / 2`. A column may have its own step."""
+        return (self.shrink(W, step * self.l1) if self.l1 and np.all(step) else W) / (
+            1 + step * self.l2
+        )
 
     def _rescale(self, W: Floats, factor: Callable[[Floats], Floats]) -> Floats:
         """`W` with each magnitude multiplied by its factor."""

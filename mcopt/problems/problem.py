@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..kernels.rows import Floats, Ints
 from . import losses, penalties, validation
@@ -107,16 +108,17 @@ class Problem:
             from .custom import CustomLoss
 
             return CustomLoss(loss, row_data, sum_to_zero, self.rows, self.n_given)
+        named: Hinge | Logistic = loss
         if not isinstance(loss, Hinge | Logistic):
-            loss = losses.NAMED[validation.one_of(loss, "loss", losses.NAMED)]
+            named = losses.NAMED[validation.one_of(loss, "loss", losses.NAMED)]
         if row_data is not None:
             raise ValueError("row_data is for a custom loss; a named one would ignore it")
-        if sum_to_zero and loss.margin != "relative":
-            if isinstance(loss, Logistic):
+        if sum_to_zero and named.margin != "relative":
+            if isinstance(named, Logistic):
                 raise ValueError("a binary loss has one score, so sum_to_zero does not apply")
-            if not loss.sum_to_zero:
-                return dataclasses.replace(loss, sum_to_zero=True, name="")
-        return loss  # type: ignore[no-any-return]
+            if not named.sum_to_zero:
+                return dataclasses.replace(named, sum_to_zero=True, name="")
+        return named
 
     def _read_cost(self, cost: Any) -> Floats:
         if not isinstance(self.loss, Hinge) or self.loss.margin != "relative":
@@ -285,7 +287,7 @@ class Problem:
             raise ValueError("rows is empty")
         return places
 
-    def by_given_row(self, values: Any, fill: float = 0) -> Any:
+    def by_given_row(self, values: NDArray[Any], fill: float = 0) -> NDArray[Any]:
         """Spread values over the user's own row numbers, with `fill` for removed rows."""
         if len(self.rows) == self.n_given:
             return values

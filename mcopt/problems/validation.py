@@ -137,7 +137,7 @@ def class_factors(class_weight: Any, classes: Any, labels: Ints, weights: Floats
     if isinstance(class_weight, str) and class_weight == "balanced":
         totals = np.bincount(labels, weights, len(classes))
         share = totals.sum() / np.count_nonzero(totals)
-        return np.divide(share, totals, out=np.zeros_like(totals), where=totals > 0)
+        return np.asarray(share / np.where(totals > 0, totals, np.inf))
     if not isinstance(class_weight, Mapping):
         raise ValueError(f"class_weight must be 'balanced' or a dict, not {class_weight!r}")
     names = classes.tolist()

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..problems import Problem
+from ..problems.contrasts import Contrasts
 from ..problems.validation import LARGEST_VALUE
 from .protocol import Iterate, Run, Solver, Spacing, Step
 
@@ -52,7 +53,9 @@ class UserSolver(Solver):
         coef, intercept, multipliers = Iterate(*point)
         if not (np.abs(coef) <= LARGEST_VALUE).all():
             raise ValueError(f"{self.name} diverged: its weights are NaN or overflowing")
-        if multipliers is not None:
+        if not isinstance(problem.risk, Contrasts):
+            multipliers = None  # they give no bound on a custom loss, so the reference does
+        elif multipliers is not None:
             multipliers = np.asarray(multipliers)
             if len(multipliers) == problem.n_given:
                 multipliers = multipliers[problem.rows]

@@ -19,9 +19,9 @@ from ..problems import Problem
 from ..problems.contrasts import Contrasts
 from ..problems.penalties import Penalty
 from ..problems.validation import positive
-from .coordinate import Ascent, Coordinate
 from .handover import Handover
 from .newton_system import dot, newton_direction
+from .norm_ascent import ascent_for
 from .protocol import Run, Solver, Step
 from .response import Response
 from .state import State
@@ -61,13 +61,12 @@ class Newton(Solver):
         """Each step is a pass of coordinate ascent, or a Newton step."""
         state = State(problem, run.start)
         small = state.alpha.size * state.U.shape[1] <= SMALL
-        if Coordinate().refusal(problem) is None:
-            ascent = Ascent(state, run, polishing=small)
-            handover, done = Handover(ascent, self.handover), False
-            while not done:
-                for step in ascent.epoch():
-                    yield step._replace(solver="") if self.handover else step
-                done = ascent.stalled or handover.due()
+        if state.form.power != LOGISTIC:
+            ascent = ascent_for(state, run, polishing=small)
+            handover = Handover(ascent, self.handover)
+            while not handover.due():
+                step = ascent.advance()
+                yield step._replace(solver="") if self.handover else step
             ascent.finish()
             if small:
                 state.adopt(state.alpha)
@@ -76,38 +75,35 @@ class Newton(Solver):
 
 def _outer_steps(state: State, tol: float, exact: bool) -> Iterator[Step]:
     """If `exact`, go on past `tol` until the weights stand still."""
-    state.moved, state.caution = min(max(state.moved, 1e-4), 1.0), 1.5
+    gauge = state.gauge
+    gauge.moved, gauge.caution = min(max(gauge.moved, 1e-4), 1.0), 1.5
     state.wake_all()
     held = _typical(state.alpha) or min(float(state.form.cap.mean()), 1.0)
-    sigma, moved = 2 * held / state.moved, math.inf  # so that kinks are about as wide as the error
+    sigma, moved = 2 * held / gauge.moved, math.inf  # so that kinks are about as wide as the error
+    state.regulariser.start(state.V, 20 * held)
     best, last, idle, extra = math.inf, math.inf, 0, 0
     while True:
-        work = _scan(state)
-        extra += state.gap <= tol
+        work = state.scan()
+        extra += gauge.gap <= tol
         polishing = exact and moved > 1e-10 and extra < 8
-        unseparated = state.problem.hard and state.gap == math.inf  # the driver seeks a witness
-        due = (state.gap <= tol and not polishing) or unseparated or (exact and best == math.inf)
-        yield state.step(work, work.alpha, "", due, polishing)
-        if due and state.gap <= tol:  # the certificate disagreed: rounding may have built up in V
+        unseparated = state.problem.hard and gauge.gap == math.inf  # the driver seeks a witness
+        due = (gauge.gap <= tol and not polishing) or unseparated or (exact and best == math.inf)
+        yield state.step(None, "", due, polishing)
+        if due and gauge.gap <= tol:  # the certificate disagreed: rounding may have built up in V
             state.adopt(state.alpha)
-            work = _scan(state)
+            work = state.scan()
 
         held = max(held, _typical(work.alpha))
         ceiling = 1e8 * held  # violations are known to 1e-16, and multipliers get sigma times that
-        idle = 0 if state.gap < 0.9 * best else idle + 1
+        idle = 0 if gauge.gap < 0.9 * best else idle + 1
         if idle > (3 if moved < 1e-10 and sigma >= ceiling else 60):
             return
-        if state.gap > 30 * last:  # rows from outside the working set have come into play
+        if gauge.gap > 30 * last:  # rows from outside the working set have come into play
             sigma /= GROWTH**2
-        sigma, best, last = min(sigma, ceiling), min(best, state.gap), state.gap
+        sigma, best, last = min(sigma, ceiling), min(best, gauge.gap), gauge.gap
         sigma, moved = yield from _outer_step(
             state, work, sigma, 1e-16 if exact else tol, polishing
         )
-
-
-def _scan(state: State) -> WorkingSet:
-    penalty, conjugate = state.regulariser.estimate(state.U, state.V)
-    return state.scan(penalty, penalty + conjugate - dot(state.U, state.V))
 
 
 def _typical(multipliers: Floats) -> float:
@@ -119,22 +115,22 @@ def _outer_step(
 ) -> Generator[Step, None, tuple[float, float]]:
     """Solve one subproblem and step the multipliers. Gives the next sigma, and how far U went."""
     state.regulariser.renew(state.U, sigma)
-    before, start, response = state.U.copy("K"), state.iterations, Response(work, sigma)
+    gauge = state.gauge
+    before, start, response = state.U.copy("K"), gauge.iterations, Response(work, sigma)
     solved = yield from _minimise(state, response, tol, polishing)
     change = state.U - before
     moved = state.movement(np.einsum("kj,kj->j", change, change))
-    state.store(work, work.alpha)
-    if moved > 100 * state.moved < 100 and len(work) < state.alpha.size - len(state.alpha):
+    if moved > 100 * gauge.moved < 100 and len(work) < state.alpha.size - len(state.alpha):
         # The pairs left out would have held the weights back: try again with more of them.
-        state.U[...], state.moved = before, min(moved / 10, 100 * state.moved, 1.0)
+        state.U[...], gauge.moved = before, min(moved / 10, 100 * gauge.moved, 1.0)
         return sigma, moved
     if not solved:  # multipliers from an unsolved subproblem can be worse than none
-        state.moved = max(min(moved, 1.0), state.moved)
+        gauge.moved = max(min(moved, 1.0), gauge.moved)
         return sigma / GROWTH**2, moved
     state.store(work, response.a)
     work.add_pull(response.a - work.alpha, state.V)
-    state.moved = max(moved, state.moved / 8)
-    return sigma * (GROWTH if state.iterations - start < 10 else 1.5), moved
+    gauge.moved = max(moved, gauge.moved / 8)
+    return sigma * (GROWTH if gauge.iterations - start < 10 else 1.5), moved
 
 
 def _minimise(
@@ -143,14 +139,14 @@ def _minimise(
     """Newton steps on one subproblem, until its error is small beside the outer step."""
     regulariser, work, sigma = state.regulariser, response.work, response.sigma
     relative = getattr(state.problem.loss, "margin", None) == "relative"
-    a, U = response.a, state.U
+    a, U, gauge = response.a, state.U, state.gauge
     for _ in range(40):
         residual = work.add_pull(a - work.alpha, state.V - regulariser.gradient(U))
         face, curvature = response.face(), regulariser.curvature(U)
         direction = newton_direction(face, curvature, residual, state.design.energy, relative)
         decrease = dot(residual, direction)
         if not decrease > 0:  # it is at the minimum, or rounding has ruined the direction
-            return decrease >= -1e-14 * min(state.primal, 1e300)
+            return decrease >= -1e-14 * min(gauge.primal, 1e300)
         dv = work.times(direction)
         bend, base = regulariser.slope_along(U, direction), decrease - float(a @ dv)
         response.expect(dv)
@@ -160,15 +156,15 @@ def _minimise(
             response.pulled(dv, t, linearise=True)
         response.v = response.v - t * dv
         U += t * direction
-        state.iterations += 1
-        state.passes += len(work.pairs.rows) / len(state.alpha)
-        yield state.step(work, a, "", False, polishing)
+        gauge.iterations += 1
+        gauge.passes += len(work.pairs.rows) / len(state.alpha)
+        yield state.step(a, "", False, polishing)
         outer = regulariser.progress(U)
         if state.form.power != LOGISTIC:
             change = a - work.alpha
             outer += float(change @ change) / sigma
         elif not outer:  # there is no outer step: finish here
-            outer = 10 * tol * state.primal
+            outer = 10 * tol * gauge.primal
         if decrease <= 0.1 * outer or t * np.abs(dv).max(initial=0.0) < 1e-14:
             return True
     return False

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
@@ -53,13 +53,15 @@ def newton_direction(
     sample = _sample_size(face.n_edges, nodes * d, smooth)
     options = costs(features, nodes, face.n_rows, face.rank, face.n_edges, smooth)
     # Woodbury's identity subtracts nearly equal numbers when the face is very stiff.
-    if not isotropic or (
-        "weights" in options and face.trace * (energy / curvature.diagonal).max() > 1e13
-    ):
+    stiff = "weights" in options and face.trace * (energy / curvature.diagonal).max() > 1e13
+    if (stiff and isotropic) or curvature.remainder is not None:
         options.pop("pairs", None)
     method = min(options, key=options.__getitem__)
     if method == "pairs":
-        return features.laid_out(_factor_pairs(face, curvature.diagonal)(residual))
+        inverse = _factor_pairs(face, curvature.diagonal)
+        if isotropic:
+            return features.laid_out(inverse(residual))
+        return _conjugate_gradients(face, curvature, residual, inverse, 1e-6)
     if method == "weights":
         inverse = _factor_weights(face, curvature, nodes, sample, energy)
         if sample == face.n_edges:
@@ -111,7 +113,8 @@ def _factor_weights(
             return inverse(residual.ravel()).reshape(K, d)
         mean, direction = residual.sum(axis=0) / K, np.zeros((K, d))
         direction[:nodes] = inverse((residual[:nodes] - mean).ravel()).reshape(nodes, d)
-        return direction - direction.sum(axis=0) / K
+        direction -= direction.sum(axis=0) / K
+        return direction
 
     return solve
 
@@ -121,27 +124,36 @@ def _factor_pairs(face: Face, diagonal: Floats) -> Solve:
     if not face.rank:
         return lambda residual: residual / diagonal
     entries, vectors = face.factor()
-    root = diagonal**-0.5
-    X = face.work.features.take(face.work.pairs.rows[face.is_active]).matrix * root
-    gram = X @ X.T
-    gram = np.ascontiguousarray(gram.toarray() if sparse.issparse(gram) else gram)
+    X = face.work.features.take(face.work.pairs.rows[face.is_active]).matrix
 
     def build() -> Floats:
-        H = vectors @ vectors.T
-        _hadamard(H, gram, entries)
+        if diagonal.ndim == 1:  # all classes share one Gram matrix
+            H = vectors @ vectors.T
+            _hadamard(H, _gram(X, diagonal), entries)
+            return H
+        H = np.eye(len(entries))
+        for own, column in zip(diagonal, vectors.T, strict=True):
+            if len(pairs := np.flatnonzero(column)):
+                factors = np.outer(column[pairs], column[pairs])
+                H[np.ix_(pairs, pairs)] += factors * _gram(X[entries[pairs]], own)
         return H
 
     inverse = cholesky(build)
     firsts = np.flatnonzero(np.diff(entries, prepend=-1))
 
     def solve(residual: Floats) -> Floats:
-        plain = residual * root
-        u = inverse(np.einsum("pk,pk->p", (X @ plain.T)[entries], vectors))
-        pull = np.zeros((len(gram), len(residual)))
+        u = inverse(np.einsum("pk,pk->p", (X @ (residual / diagonal).T)[entries], vectors))
+        pull = np.zeros((X.shape[0], len(residual)))
         pull[entries[firsts]] = np.add.reduceat(u[:, None] * vectors, firsts)
-        return np.asarray((plain - pull.T @ X) * root)
+        return np.asarray((residual - pull.T @ X) / diagonal)
 
     return solve
+
+
+def _gram(X: Any, diagonal: Floats) -> Floats:
+    X = X * diagonal**-0.5
+    gram = X @ X.T
+    return np.ascontiguousarray(gram.toarray() if sparse.issparse(gram) else gram)
 
 
 @bare_kernel

@@ -9,7 +9,6 @@ import numpy as np
 
 from ..kernels.rows import Floats
 from ..problems import Problem
-from ..problems.penalties import Penalty
 
 
 class Iterate(NamedTuple):
@@ -74,13 +73,6 @@ class Solver(ABC):
     @abstractmethod
     def steps(self, problem: Problem, run: Run) -> Iterator[Step]:
         """Work towards the optimum, reporting often. End when no more progress is possible."""
-
-
-def needs_plain_l2(problem: Problem) -> str | None:
-    """The refusal of a solver that takes only the L2 penalty, and no side constraints."""
-    if not isinstance(problem.penalty, Penalty) or problem.penalty.l1:
-        return "a penalty other than L2"
-    return "side constraints" if problem.constraints else None
 
 
 class Spacing:

@@ -40,6 +40,9 @@ class Regulariser:
         spread = max(float(self.design.energy @ self.design.ridge), 1e-300)
         return self.penalty.l2 / spread + self.penalty.l1 / math.sqrt(spread)
 
+    def start(self, V: Floats, sigma: float) -> None:
+        """Begin from the pull `V`. `sigma` is the step that would suit scores that are 0.1 off."""
+
     def renew(self, U: Floats, sigma: float) -> None:
         """Start an outer step at `U`, where the multipliers will take a step of `sigma`."""
         self.diagonal, self.anchor = self.ridge.copy(), np.zeros_like(U)
@@ -94,16 +97,20 @@ class Envelope(Regulariser):
         self.energy = np.where(energy > 0, energy, energy.max() or 1.0)
         scale = np.sqrt(self.energy[self.inside])
         self.scale = np.full_like(scale, np.sqrt(np.mean(scale**2))) if spectral else scale
-        self.first_sigma = 0.0
+        self.sharpness = 0.0  # until the first outer step
+
+    def start(self, V: Floats, sigma: float) -> None:
+        """At the optimum, Y is the pull."""
+        self.Y, self.first_sigma = self.penalty.project(V[:, self.inside] / self.penalty.l1), sigma
 
     def renew(self, U: Floats, sigma: float) -> None:
         """Take the step on Y, and stiffen."""
-        self.Y = self._pull(U) if self.first_sigma else self.penalty.direction(U[:, self.inside])
-        self.first_sigma = self.first_sigma or sigma
-        sharpness = sigma / self.first_sigma
-        self.stiffness = 10 * sharpness * self.scale  # in units of l1, as Y is
+        if self.sharpness:
+            self.Y = self._pull(U)
+        self.sharpness = sigma / self.first_sigma
+        self.stiffness = 100 * self.sharpness * self.scale  # in units of l1, as Y is
         # The norm has no curvature where the weights are not zero, so a proximal term adds some.
-        self.damping = 1e-3 * self.first_sigma / sharpness * self.energy
+        self.damping = 1e-2 * self.first_sigma / self.sharpness * self.energy
         self.diagonal, self.anchor = self.ridge + self.damping, self.damping * U
         self.centre, self.expected = U.copy("K"), self.Y
 
@@ -161,7 +168,7 @@ class Envelope(Regulariser):
 
     def point(self, U: Floats) -> Floats:
         """Z, with its exact zeros."""
-        if not self.first_sigma:
+        if not self.sharpness:
             return U
         point = U.copy("K")
         point[:, self.inside] = self.penalty.shrink(self._shifted(U), 1.0) / self.stiffness

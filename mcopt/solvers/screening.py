@@ -1,8 +1,7 @@
 """Newton's method under a norm penalty: where it starts, and which features it works on.
 
-It starts from a rough solution under an L2 penalty, which finds the rows that matter and the
-size of their multipliers. On wide data most features end with no weight, so it solves for a few
-at a time, and admits those whose pull leaves the norm's dual ball.
+On wide data most features end with no weight, so it solves for a few at a time, and admits those
+whose pull leaves the norm's dual ball. A rough solution on all of them finds the first few.
 """
 
 import copy
@@ -15,10 +14,11 @@ import numpy as np
 from ..kernels.rows import Floats, Ints
 from ..problems import Features, Problem
 from ..problems.certificate import Certificate
+from ..problems.losses import Hinge
 from ..problems.penalties import Penalty
 from .design import Design
 from .newton import Newton
-from .protocol import Iterate, Run, Solver, Step
+from .protocol import Iterate, Run, Solver, Spacing, Step
 
 ROUGH = 0.1  # the gap at which a solve has shown enough to start the next
 FIRST_FEATURES = 100
@@ -55,16 +55,15 @@ class Screened(Solver):
     def _solves(self, problem: Problem, run: Run) -> Iterator[Step | None]:
         """None marks the end of a solve."""
         assert isinstance(problem.penalty, Penalty)
-        start, (K, d) = run.start, problem.shape
-        if start is None:
-            start = yield from self._under_l2(problem, problem.penalty, run)
+        start, hinge = run.start, isinstance(problem.loss, Hinge)
+        wide = _is_wide(problem, problem.penalty)
+        if start is None and (wide or not hinge):
+            start = yield from self._roughly(problem if hinge else _under_l2(problem), run)
             yield None
-        narrow = K * d <= FEW_WEIGHTS or d <= 2 * FIRST_FEATURES
-        # A few features may not meet a hard margin, and the nuclear norm keeps them all.
-        if narrow or problem.hard or problem.penalty.over == "spectrum":
+        if start is None or not wide:
             yield from self.newton.steps(problem, run._replace(start=start))
             return
-        admitted = np.zeros(d, bool) if run.start is None else np.array(start.coef.any(axis=0))
+        admitted = np.asarray(start.coef.any(axis=0) & (hinge or run.start is not None))
         while start is not None:
             waiting = np.where(admitted, -1.0, _pulls(problem, start.multipliers))
             keen = max(int(np.sum(waiting > 0.9)), FIRST_FEATURES // 4)
@@ -73,16 +72,10 @@ class Screened(Solver):
             start = yield from self._on(np.flatnonzero(admitted), problem, run, start)
             yield None
 
-    def _under_l2(
-        self, problem: Problem, penalty: Penalty, run: Run
-    ) -> Generator[Step, None, Iterate]:
-        """A few steps with the norm replaced by a square that resists a single row as much."""
-        design, ridge = Design.of(problem), copy.copy(problem)
-        row_size = float(np.sqrt(design.energy @ design.ridge)) or 1.0
-        ridge.penalty = Penalty(0.0, penalty.l2 + penalty.l1 * row_size)
-        for step in self.newton.steps(ridge, run._replace(tol=ROUGH)):
-            yield step._replace(due=step.due and problem.hard, polishing=False)
-            if step.iterations >= 20 or (step.due and not problem.hard):
+    def _roughly(self, problem: Problem, run: Run) -> Generator[Step, None, Iterate]:
+        for step in self.newton.steps(problem, run._replace(tol=ROUGH)):
+            yield step._replace(due=False, polishing=False)
+            if step.iterations >= 30 or step.due:
                 break
         return step.iterate()
 
@@ -95,11 +88,12 @@ class Screened(Solver):
         part.features = Features.trusted(X if problem.features.is_sparse else X.copy("C"))
         part.shape = problem.shape[0], len(columns)
         narrowed = start._replace(coef=start.coef[:, columns])
-        for step in self.newton.steps(part, run._replace(tol=max(run.tol, ROUGH), start=narrowed)):
+        reviews = Spacing(1.5, first=40 if isinstance(problem.loss, Hinge) else 4)
+        for step in self.newton.steps(part, run._replace(start=narrowed)):
             whole = step._replace(
                 iterate=partial(_widened, step, columns, problem.shape[1]), polishing=False
             )
-            if not step.due:
+            if not (reviews.due(step.iterations) or step.due):
                 yield whole
                 continue
             point, certificate = whole.iterate(), Certificate(part)
@@ -116,6 +110,23 @@ def screened(solver: Solver, problem: Problem) -> Solver:
     """`solver`, wrapped if it is Newton's method and the penalty has a norm."""
     has_norm = isinstance(problem.penalty, Penalty) and problem.penalty.l1
     return Screened(solver) if has_norm and isinstance(solver, Newton) else solver
+
+
+def _is_wide(problem: Problem, penalty: Penalty) -> bool:
+    """A few features may not meet a hard margin, and the nuclear norm keeps them all."""
+    (K, d), few_rows = problem.shape, len(problem.rows) <= problem.shape[1]
+    large = K * d > FEW_WEIGHTS and d > 2 * FIRST_FEATURES
+    prunable = not problem.hard and penalty.over != "spectrum"
+    return large and prunable and (few_rows or problem.features.is_sparse)
+
+
+def _under_l2(problem: Problem) -> Problem:
+    """A start for smooth losses: the norm becomes a square that resists one row as much."""
+    assert isinstance(problem.penalty, Penalty)
+    design, ridge = Design.of(problem), copy.copy(problem)
+    row_size = float(np.sqrt(design.energy @ design.ridge)) or 1.0
+    ridge.penalty = Penalty(0.0, problem.penalty.l2 + problem.penalty.l1 * row_size)
+    return ridge
 
 
 def _pulls(problem: Problem, multipliers: Floats | None) -> Floats:

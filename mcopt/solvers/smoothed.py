@@ -48,6 +48,7 @@ class Smoothed:
     def steps(self) -> Iterator[Step]:
         """Raise C to its true value, and then sharpen the kinks until the planes are tight."""
         sigma = first_sigma = self.strength * float(self.risk.costs.mean())
+        self.regulariser.start(self._pull(self.strength), sigma)
         while self.strength < 1:
             yield from self._minimise(sigma, rising=True)
             self.strength *= 3
@@ -61,6 +62,9 @@ class Smoothed:
             if self._too_rough():
                 self._recentre(max(factor * self.near.rounding.mu, 1e-12))
             stalled, best = 0 if self.gap < 0.9 * best else stalled + 1, min(best, self.gap)
+
+    def _pull(self, strength: float) -> Floats:
+        return -self.features.combine(strength * self.risk.costs[:, None] * self.near.slopes)
 
     def _too_rough(self) -> bool:
         return self.rough > max(self.run.tol / 2, 1e-14) * self.size
@@ -85,7 +89,7 @@ class Smoothed:
         """Move, and return the rate at which the objective began to fall."""
         features, regulariser, start = self.features, self.regulariser, self.near
         costs = self.strength * self.risk.costs[:, None]
-        residual = -features.combine(costs * start.slopes) - regulariser.gradient(self.U)
+        residual = self._pull(self.strength) - regulariser.gradient(self.U)
         hessians = RowHessians(start, costs, features)
         direction = hessians.solve(regulariser.curvature(self.U), residual, self.run.rng)
         decrease = _dot(residual, direction)
@@ -110,7 +114,7 @@ class Smoothed:
     def _measure(self) -> None:
         costs, near = self.risk.costs, self.near
         losses, heights = self.risk.losses(near.scores), near.planes().at(near.scores)
-        V = -self.features.combine(costs[:, None] * near.slopes)
+        V = self._pull(1.0)
         penalty, conjugate = self.regulariser.estimate(self.U, V)
         self.size = abs(penalty + min(self.strength, 1.0) * float(costs @ losses))
         self.rough = float(costs @ (losses - heights))

@@ -12,7 +12,7 @@ from ..problems import Problem, validation
 from ..problems.contrasts import Contrasts
 from ..problems.penalties import Penalty
 from .design import Design
-from .protocol import Iterate, Run, Solver, Spacing, Step, needs_plain_l2
+from .protocol import Iterate, Run, Solver, Spacing, Step
 from .stochastic import (
     BY_ONE,
     BY_PASS,
@@ -73,7 +73,9 @@ class Subgradient(Solver):
         """Its steps and its bound rest on the L2 penalty."""
         if not isinstance(problem.risk, Contrasts):
             return "a custom loss"
-        return needs_plain_l2(problem)
+        if not isinstance(problem.penalty, Penalty) or problem.penalty.l1:
+            return "a penalty other than L2"
+        return "side constraints" if problem.constraints else None
 
     def steps(self, problem: Problem, run: Run) -> Iterator[Step]:
         """An iteration is a pass. Reports come less often as the passes add up."""

@@ -46,7 +46,7 @@ def test_other_objectives_get_the_solvers_that_take_them(options):
     report = mcopt.check(mcopt.Problem(X, y, **options))
     assert report.ok
     assert verdicts(report)["clarabel"] == "agrees"
-    assert "coordinate" not in verdicts(report)
+    assert ("coordinate" in verdicts(report)) == ("loss" not in options)
 
 
 def test_a_users_solver_takes_part(problem):

@@ -104,7 +104,7 @@ def test_every_solver_finds_the_optimum_or_names_one_that_can(loss, penalty, int
     stored = mcopt.Problem(sparse.csr_array(X), y, loss, penalty, 0.8, **options)
     assert_encloses(mcopt.solve(stored), value)
     takes = {"subgradient": penalty == "l2"}
-    takes["coordinate"] = penalty == "l2" and "logistic" not in str(problem.loss.name)
+    takes["coordinate"] = "logistic" not in str(problem.loss.name)
     for solver, taken in takes.items():
         if taken:
             assert_encloses(mcopt.solve(problem, solver), value)

@@ -5,6 +5,7 @@ import pickle
 import time
 import weakref
 
+import cvxpy as cp
 import numpy as np
 import pytest
 
@@ -52,6 +53,16 @@ def test_a_users_multipliers_are_by_the_users_rows_and_are_not_trusted(problem):
     for wrong in (np.full((30, 3), 1e6), np.full((30, 3), np.nan), -exact.multipliers):
         with pytest.warns(mcopt.LimitWarning, match="could get no further"):
             assert mcopt.solve(problem, yielding((*point, wrong))).dual < exact.dual
+
+
+def test_a_users_multipliers_do_not_cost_a_custom_loss_its_bound(problem):
+    def least_squares(scores, onehot):
+        return cp.sum(cp.square(scores - onehot), axis=1)
+
+    custom = mcopt.Problem(problem.X, problem.labels, least_squares)
+    exact = mcopt.solve(custom, "clarabel")
+    solver = yielding((exact.coef, exact.intercept, exact.multipliers))
+    assert mcopt.solve(custom, solver).status == "optimal"
 
 
 @pytest.mark.parametrize("seed", range(10))
