@@ -55,7 +55,7 @@ class Ascent:
         """Make some passes, and report."""
         state, course, gauge = self.state, self.course, self.state.gauge
         course.stop = min(self.run.max_iter, 2**62 if self.run.tol else self.checkpoints.next)
-        if self.run.watched or course.steered:
+        if self.run.watched or course.steered or self.run.seconds_left() <= 0:
             course.stop = 0
         if not course.left:
             state.reserve()

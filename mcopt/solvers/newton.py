@@ -84,12 +84,13 @@ def _outer_steps(state: State, tol: float, exact: bool) -> Iterator[Step]:
     best, last, idle, extra = math.inf, math.inf, 0, 0
     while True:
         work = state.scan()
-        extra += gauge.gap <= tol
+        extra += (met := gauge.gap <= tol)
         polishing = exact and moved > 1e-10 and extra < 8
+        done = met and not polishing
+        banked = met and extra == 1  # polishing may lose to rounding what is met now
         unseparated = state.problem.hard and gauge.gap == math.inf  # the driver seeks a witness
-        due = (gauge.gap <= tol and not polishing) or unseparated or (exact and best == math.inf)
-        yield state.step(None, "", due, polishing)
-        if due and gauge.gap <= tol:  # the certificate disagreed: rounding may have built up in V
+        yield state.step(None, "", done or banked or unseparated, polishing)
+        if done:  # the certificate disagreed: rounding may have built up in V
             state.adopt(state.alpha)
             work = state.scan()
 

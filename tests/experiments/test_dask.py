@@ -18,9 +18,14 @@ distributed = pytest.importorskip("distributed")
 
 @pytest.fixture(scope="module")
 def cluster():
-    # By default Dask tries for 30 s to fetch a result from a worker that has just died.
+    settings = {
+        # By default Dask tries for 30 s to fetch a result from a worker that has just died,
+        "distributed.comm.timeouts.connect": "5s",
+        # and gives a worker up if it is absent 15 s after dying, as when the next test kills it.
+        "distributed.deploy.lost-worker-timeout": "1h",
+    }
     with (
-        dask.config.set({"distributed.comm.timeouts.connect": "5s"}),
+        dask.config.set(settings),
         distributed.LocalCluster(
             n_workers=2,
             threads_per_worker=1,
