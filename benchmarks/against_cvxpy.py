@@ -15,6 +15,7 @@ import warnings
 import mcopt
 
 from . import datasets
+from .common import header, row
 
 SETS = ("digits", "dna", "vowel", "satimage", "letter")
 TOO_LARGE_FOR_CVXPY = ("letter",)
@@ -54,8 +55,7 @@ def main():
     for solver in TOLERANCES:
         time_ours(X, y, solver)
 
-    print("| data | cvxpy + Clarabel | Newton to 1e-8 | ratio | subgradient to 1e-2 | ratio |")
-    print("|---|--:|--:|--:|--:|--:|")
+    header("data", "cvxpy + Clarabel", "Newton to 1e-8", "ratio", "subgradient to 1e-2", "ratio")
     ratios = {solver: [] for solver in TOLERANCES}
     for name in args.sets:
         X, y = datasets.load(name, args.folder)
@@ -69,9 +69,9 @@ def main():
             cells.append(f"{peer / seconds:.3g}x" if peer and seconds else "")
             if peer and seconds:
                 ratios[solver].append(peer / seconds)
-        print("|", " | ".join(cells), "|", flush=True)
+        row(*cells)
     means = (f"{statistics.geometric_mean(each):.3g}x" if each else "" for each in ratios.values())
-    print("| geometric mean | | | {} | | {} |".format(*means))
+    row("geometric mean", "", *(cell for mean in means for cell in ("", mean)))
 
 
 if __name__ == "__main__":

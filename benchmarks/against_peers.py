@@ -22,6 +22,7 @@ from mcopt.experiments.peers import PEERS, Peer
 from mcopt.kernels.compiler import compile_seconds
 
 from . import datasets
+from .common import header, row
 
 REPEATS = 5  # of short runs, on both sides; the least time counts
 
@@ -46,7 +47,7 @@ class Clarabel(Peer):
         return model.var_dict["W"].value, model.var_dict["b"].value.ravel(), None
 
 
-class Row(NamedTuple):
+class Contest(NamedTuple):
     title: str
     peers: tuple[Peer, ...]
     sets: tuple[str, ...]
@@ -59,13 +60,17 @@ class Row(NamedTuple):
 
 
 LIBLINEAR = (PEERS["liblinear"],)
-ROWS = {
-    "dense": Row(
+CONTESTS = {
+    "dense": Contest(
         "LIBLINEAR `-s 4`, dense, scaled", LIBLINEAR, datasets.DENSE, {1e-6: (10, 2), 1e-3: (3, 1)}
     ),
-    "raw": Row("LIBLINEAR `-s 4`, dense, raw", LIBLINEAR, datasets.RAW, {1e-6: (100, 5)}, raw=True),
-    "text": Row("LIBLINEAR `-s 4`, text", LIBLINEAR, datasets.TEXT, {1e-6: (3, 1), 1e-3: (2, 1)}),
-    "binary": Row(
+    "raw": Contest(
+        "LIBLINEAR `-s 4`, dense, raw", LIBLINEAR, datasets.RAW, {1e-6: (100, 5)}, raw=True
+    ),
+    "text": Contest(
+        "LIBLINEAR `-s 4`, text", LIBLINEAR, datasets.TEXT, {1e-6: (3, 1), 1e-3: (2, 1)}
+    ),
+    "binary": Contest(
         "binary SVM: the faster of LIBLINEAR `-s 3` and ReHLine",
         (*LIBLINEAR, PEERS["rehline"]),
         datasets.DENSE + datasets.TEXT,
@@ -73,7 +78,7 @@ ROWS = {
         binary=True,
         limit=4.0,
     ),
-    "cvxpy": Row(
+    "cvxpy": Contest(
         "cvxpy with Clarabel, where it finishes",
         (Clarabel(),),
         ("digits", "dna", "vowel", "yeast", "satimage"),
@@ -86,7 +91,7 @@ ROWS = {
 
 
 class Result(NamedTuple):
-    row: str
+    key: str
     data: str
     C: float
     gap: float
@@ -103,20 +108,20 @@ class Result(NamedTuple):
 
     @property
     def counts(self):
-        return self.arrived or self.row != "cvxpy"
+        return self.arrived or self.key != "cvxpy"
 
 
 class Case:
     """One problem, with the peers' traces on it. Those are saved; our own times never are."""
 
-    def __init__(self, row, name, C, args):
-        self.row, self.name, self.C, self.args = ROWS[row], name, C, args
-        X, y = datasets.load(name, args.folder, raw=self.row.raw)
-        build = mcopt.binary_svm if self.row.binary else mcopt.multiclass_svm
-        y = datasets.two_classes(y) if self.row.binary else y
-        self.build = functools.partial(build, X, y, C, intercept=self.row.intercept)
+    def __init__(self, key, name, C, args):
+        self.contest, self.name, self.C, self.args = CONTESTS[key], name, C, args
+        X, y = datasets.load(name, args.folder, raw=self.contest.raw)
+        build = mcopt.binary_svm if self.contest.binary else mcopt.multiclass_svm
+        y = datasets.two_classes(y) if self.contest.binary else y
+        self.build = functools.partial(build, X, y, C, intercept=self.contest.intercept)
         self.problem, self.known = self.build(), {}
-        self.identity = fingerprint([X, y, C, self.row.intercept, environment()])
+        self.identity = fingerprint([X, y, C, self.contest.intercept, environment()])
 
     def saved(self, what, compute):
         store, key = self.args.out, fingerprint([self.identity, what])
@@ -137,14 +142,16 @@ class Case:
         """A certified lower bound, so near the optimum that it costs a peer next to nothing."""
 
         def compute():
-            solution = self.solve(min(self.row.targets) / 100)
-            return {"dual": solution.dual, "retry": solution.gap > min(self.row.targets) / 10}
+            solution = self.solve(min(self.contest.targets) / 100)
+            return {"dual": solution.dual, "retry": solution.gap > min(self.contest.targets) / 10}
 
-        result = self.saved(["optimum", min(self.row.targets)], compute)
+        result = self.saved(["optimum", min(self.contest.targets)], compute)
         return None if result["retry"] else result["dual"]
 
     def trace(self, peer, child):
-        budget = Budget(sorted(self.row.targets, reverse=True), self.args.limit or self.row.limit)
+        budget = Budget(
+            sorted(self.contest.targets, reverse=True), self.args.limit or self.contest.limit
+        )
 
         def compute():
             child.hold(prepare_peer, self.problem, peer, REPEATS)
@@ -167,7 +174,7 @@ class Case:
         """The first peer to arrive or, if none does, the one that tried longest."""
         if self.bound is None:
             return "", math.nan, False, "no certified optimum"
-        traces = {peer.name: self.trace(peer, child) for peer in self.row.peers}
+        traces = {peer.name: self.trace(peer, child) for peer in self.contest.peers}
         arrivals = [
             (point["seconds"], name, point["tol"])
             for name, trace in traces.items()
@@ -185,16 +192,11 @@ def times(ratio, bounded=False):
     return "≥ " * bounded + (f"{ratio:.0f}x" if ratio >= 10 else f"{ratio:.2g}x")
 
 
-def markdown(header, lines):
-    rows = [header, ["---"] * len(header), *lines]
-    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in rows)
-
-
-def summary(results):
-    lines = []
-    for name, row in ROWS.items():
-        for gap, (mean_goal, worst_goal) in row.targets.items():
-            tried = [one for one in results if (one.row, one.gap) == (name, gap) and one.counts]
+def summarise(results):
+    header("against", "gap", "cases", "peer short", "geometric mean", "worst", "target", "met")
+    for name, contest in CONTESTS.items():
+        for gap, (mean_goal, worst_goal) in contest.targets.items():
+            tried = [one for one in results if (one.key, one.gap) == (name, gap) and one.counts]
             if not (cases := [one for one in tried if not math.isnan(one.ratio)]):
                 continue
             mean = statistics.geometric_mean(one.ratio for one in cases)
@@ -209,15 +211,13 @@ def summary(results):
                 verdict = "no" if lost or not bounded else "not shown"
             where = f"{times(worst.ratio, not worst.arrived)} ({worst.data}, C = {worst.C:g})"
             found = [len(tried), bounded, times(mean, bounded > 0), where]
-            lines.append([row.title, f"{gap:.0e}", *found, f"{mean_goal}x, {worst_goal}x", verdict])
-    header = ["against", "gap", "cases", "peer short", "geometric mean", "worst", "target", "met"]
-    return markdown(header, lines)
+            row(contest.title, f"{gap:.0e}", *found, f"{mean_goal}x, {worst_goal}x", verdict)
 
 
 def line(one):
     ratio = "-" if math.isnan(one.ratio) else times(one.ratio, not one.arrived)
     return [
-        *(one.row, one.data, f"{one.C:g}", f"{one.gap:.0e}"),
+        *(one.key, one.data, f"{one.C:g}", f"{one.gap:.0e}"),
         f"{one.ours:.3g}" + ("" if one.certified else ", not certified"),
         "≥ " * (not one.arrived) + f"{one.theirs:.3g}",
         f"{one.peer}, {one.note}",
@@ -232,11 +232,11 @@ def draw(cases, child, path):
     from mcopt import plots
 
     chosen = []
-    for row in ROWS.values():
-        own = [case for case in cases if case.row is row and case.bound is not None]
+    for contest in CONTESTS.values():
+        own = [case for case in cases if case.contest is contest and case.bound is not None]
         C = min((case.C for case in own), key=lambda C: abs(math.log(C)), default=None)
         own = [case for case in own if case.C == C]
-        if row.peers == LIBLINEAR or (own and not chosen):
+        if contest.peers == LIBLINEAR or (own and not chosen):
             chosen += own[:: max(1, math.ceil((len(own) - 1) / 2))][:2] + own[1:][-1:]
     chosen = list(dict.fromkeys(chosen))
     shape = math.ceil(len(chosen) / 3), min(len(chosen), 3)
@@ -249,9 +249,9 @@ def draw(cases, child, path):
         for tol in (1e-1, 1e-2, 1e-3, 1e-4, 1e-6):
             seconds, solution = best_time(functools.partial(case.solve, tol), REPEATS)
             curves["mcopt, certified"].append({"seconds": seconds, "primal": solution.primal})
-        curves |= {peer.name: case.trace(peer, child)["history"] for peer in case.row.peers}
+        curves |= {peer.name: case.trace(peer, child)["history"] for peer in case.contest.peers}
         ax = plots.convergence(curves, optimum=case.bound, ax=figure.add_subplot(*shape, place))
-        ax.set_title(f"{case.name}{', raw' * case.row.raw}, C = {case.C:g}", fontsize="medium")
+        ax.set_title(f"{case.name}{', raw' * case.contest.raw}, C = {case.C:g}", fontsize="medium")
         names = [text.get_text() for text in ax.get_legend().get_texts()]
         legend |= dict(zip(names, ax.get_legend().legend_handles, strict=True))
         ax.get_legend().remove()
@@ -262,7 +262,7 @@ def draw(cases, child, path):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", help="the folder of data sets")
-    parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
+    parser.add_argument("--rows", nargs="+", choices=CONTESTS, default=list(CONTESTS))
     parser.add_argument("--sets", nargs="+", choices=datasets.DENSE + datasets.TEXT)
     parser.add_argument("--Cs", "-C", nargs="+", type=float, help="default: 0.1 1 30 (8 for text)")
     parser.add_argument("--limit", type=float, help="seconds for one run of a peer")
@@ -275,19 +275,24 @@ def main():
     start, cases, results = time.perf_counter(), [], []
     with Child() as child:
         for key in args.rows:
-            row = ROWS[key]
-            possible = datasets.DENSE if key == "cvxpy" else row.sets
-            for name in [name for name in args.sets if name in possible] if args.sets else row.sets:
-                for C in args.Cs or row.Cs or (0.1, 1.0, 8.0 if name in datasets.TEXT else 30.0):
+            contest = CONTESTS[key]
+            possible = datasets.DENSE if key == "cvxpy" else contest.sets
+            for name in (
+                [one for one in args.sets if one in possible] if args.sets else contest.sets
+            ):
+                largest = 8.0 if name in datasets.TEXT else 30.0
+                for C in args.Cs or contest.Cs or (0.1, 1.0, largest):
                     cases.append(case := Case(key, name, C, args))
-                    for gap in row.targets:
+                    for gap in contest.targets:
                         theirs = case.theirs(gap, child)
                         results.append(Result(key, name, C, gap, *case.ours(gap), *theirs))
                         print(*line(results[-1]), sep=" | ", file=sys.stderr)
         if not results:
             parser.error("none of these sets belongs to these rows")
-        header = ["row", "data", "C", "gap", "mcopt (s)", "peer (s)", "peer", "ratio"]
-        print(summary(results), markdown(header, map(line, results)), sep="\n\n")
+        summarise(results)
+        header("row", "data", "C", "gap", "mcopt (s)", "peer (s)", "peer", "ratio")
+        for result in results:
+            row(*line(result))
         print(
             "\n≥ marks a peer that never came within the gap, and is charged its longest run. "
             "Losses are in bold.",

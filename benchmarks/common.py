@@ -1,18 +1,10 @@
 """What the benchmark scripts share: timing and tables."""
 
-import time
-
-from mcopt.kernels.compiler import compile_seconds
+from mcopt.experiments.measuring import best_time
 
 
 def timed(function, *arguments, budget=0.5):
-    """The least time, without compilation, of the calls that start within `budget`; a result."""
-    times = []
-    while sum(times) < budget and len(times) < 20:
-        start = time.perf_counter() - compile_seconds()
-        result = function(*arguments)
-        times.append(time.perf_counter() - compile_seconds() - start)
-    return min(times), result
+    return best_time(lambda: function(*arguments), 20, budget)
 
 
 def row(*cells):

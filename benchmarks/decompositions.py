@@ -21,7 +21,7 @@ from sklearn.svm import SVC, LinearSVC
 import mcopt
 
 from . import datasets
-from .common import timed
+from .common import header, row, timed
 
 SETS = ("satimage", "letter", "news20")
 SVC_TEXT_ROWS = 2000  # LIBSVM takes minutes on all of news20
@@ -81,22 +81,20 @@ def compare(name, contest, X, y):
     excess = target / objective(ours) - 1
     matched = matched_seconds(ours, X, y, target, excess)
     many = (1_000_000 if not text else 50_000) // (100 if libsvm else 1)
-    print(
-        f"| {name} | {type(ours).__name__} | {type(peer).__name__} | {theirs:.2f} | {excess:.0e} "
-        f"| {theirs / matched:.1f} | {theirs / certified:.1f} "
-        f"| {predict_ratio(ours, peer, X, 1):.1f} "
-        f"| {predict_ratio(ours, peer, X, many):.1f} ({many:,}) |",
-        flush=True,
+    row(
+        *(name, type(ours).__name__, type(peer).__name__, f"{theirs:.2f}", f"{excess:.0e}"),
+        *(f"{theirs / seconds:.1f}" for seconds in (matched, certified)),
+        f"{predict_ratio(ours, peer, X, 1):.1f}",
+        f"{predict_ratio(ours, peer, X, many):.1f} ({many:,})",
     )
 
 
 def main(folder, *names):
     warnings.simplefilter("ignore", ConvergenceWarning)  # the table shows how short a peer stops
-    print(
-        "| data | mcopt | peer | peer's fit, s | peer above our optimum | fit, matched "
-        "| fit, certified | predict one row | predict many (rows) |"
+    header(
+        *("data", "mcopt", "peer", "peer's fit, s", "peer above our optimum"),
+        *("fit, matched", "fit, certified", "predict one row", "predict many (rows)"),
     )
-    print("|---" * 9 + "|")
     for name in names or SETS:
         X, y = datasets.load(name, folder)
         for contest in (all_vs_all, one_vs_all, output_codes):

@@ -18,6 +18,7 @@ from mcopt.experiments.child import Child, ChildError
 from mcopt.experiments.measuring import best_time
 
 from . import datasets
+from .common import header, row
 
 CS = np.logspace(-2, 2, 10).tolist()
 
@@ -64,14 +65,14 @@ def main():
                 raise
             peer, bound, choice = args.limit, "≥ ", "GridSearchCV was stopped at the limit."
 
-    print("| job | against | ours (s) | theirs (s) | ratio | target |\n" + "| --- " * 6 + "|")
+    header("job", "against", "ours (s)", "theirs (s)", "ratio", "target")
     for job, rival, fast, slow, mark, target in [
         ("5 folds x 10 C", "`GridSearchCV`, `LinearSVC`", default, peer, bound, 10),
         ("5 folds x 10 C, two workers", "one worker", two, one, "", 1.6),
         ("the same inside 5 outer folds, two workers", "one worker", *nested, "", 1.6),
     ]:
         ratio = f"{mark}{slow / fast:.3g}x"
-        print(f"| {job} | {rival} | {fast:.2f} | {mark}{slow:.2f} | {ratio} | {target}x |")
+        row(job, rival, f"{fast:.2f}", f"{mark}{slow:.2f}", ratio, f"{target}x")
     print(
         f"\nmcopt chose C = {found['params']['C']:.3g}, for a test accuracy of "
         f"{found['accuracy']:.2%}, with a worst gap of {found['gap']:.0e}. {choice}\n"

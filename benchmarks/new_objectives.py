@@ -15,7 +15,7 @@ import mcopt
 from mcopt.experiments.child import Child, ChildError
 
 from . import datasets
-from .common import timed
+from .common import header, row, timed
 
 
 def own(scores, onehot):
@@ -59,7 +59,7 @@ def named_losses(name, X, y):
     losses = [loss for loss in mcopt.losses.NAMED.values() if loss.margin != "binary"]
     for loss in [*losses, mcopt.losses.top_k(2)]:
         seconds, note = ours(X, y, loss=loss)
-        print(f"| {name} | {loss.name} | {seconds:.3f}{note} | {seconds / unit:.1f} |", flush=True)
+        row(name, loss.name, f"{seconds:.3f}{note}", f"{seconds / unit:.1f}")
 
 
 def beside_clarabel(name, X, y, option, values, factor):
@@ -73,11 +73,11 @@ def beside_clarabel(name, X, y, option, values, factor):
                 theirs, mark = child.call(clarabel, X, y, {option: value}, limit=limit), ""
             except ChildError as error:
                 if error.status != "timeout":
-                    print(f"| {name} | {title} | {seconds:.3f}{note} | failed | |", flush=True)
+                    row(name, title, f"{seconds:.3f}{note}", "failed", "")
                     continue
                 theirs, mark = limit, "> "
-        cells = f"{seconds:.3f}{note} | {mark}{theirs:.1f} | {mark}{theirs / seconds:.0f}"
-        print(f"| {name} | {title} | {cells} |", flush=True)
+        ratio = f"{mark}{theirs / seconds:.0f}"
+        row(name, title, f"{seconds:.3f}{note}", f"{mark}{theirs:.1f}", ratio)
 
 
 def main():
@@ -88,14 +88,14 @@ def main():
     parser.add_argument("--factor", type=float, default=12)
     args = parser.parse_args()
     headings = {
-        "named": "loss, to 1e-6 | seconds | times Crammer-Singer's",
-        "custom": "custom loss, to 1e-3 | seconds | Clarabel | times faster",
-        "norms": "penalty on Crammer-Singer, to 1e-6 | seconds | Clarabel | times faster",
+        "named": ("loss, to 1e-6", "seconds", "times Crammer-Singer's"),
+        "custom": ("custom loss, to 1e-3", "seconds", "Clarabel", "times faster"),
+        "norms": ("penalty on Crammer-Singer, to 1e-6", "seconds", "Clarabel", "times faster"),
     }
     if unknown := set(args.parts) - set(headings):
         parser.error(f"there is no part {unknown.pop()!r}")
     for part in args.parts or headings:
-        print(f"\n| data | {headings[part]} |\n" + "|---" * (headings[part].count("|") + 2) + "|")
+        header("data", *headings[part])
         for name in args.data:
             X, y = datasets.load(name, args.folder)
             if part == "named":

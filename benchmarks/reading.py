@@ -69,10 +69,11 @@ def run(reader: str, path: Path) -> tuple[float, float]:
 
 
 def main(folder: str) -> None:
-    print(
-        "| file | mcopt, s | peer, s | peer / mcopt | memory / file | at half the size | peer's |"
+    from .common import header, row  # not at the top: a peer's process must not load mcopt
+
+    header(
+        "file", "mcopt, s", "peer, s", "peer / mcopt", "memory / file", "at half the size", "peer's"
     )
-    print("|---|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         for name in FILES:
             path = Path(scratch, name)
@@ -82,11 +83,8 @@ def main(folder: str) -> None:
                 file.seek(MEGABYTES * 10**6 // 2)
                 file.truncate(file.tell() + len(file.readline()))
             _, half = run("mcopt", path)
-            print(
-                f"| {name} | {ours:.2f} | {theirs:.2f} | {theirs / ours:.2f} "
-                f"| {memory:.1f} | {half:.1f} | {peer_memory:.1f} |",
-                flush=True,
-            )
+            times = (f"{value:.2f}" for value in (ours, theirs, theirs / ours))
+            row(name, *times, *(f"{value:.1f}" for value in (memory, half, peer_memory)))
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from sklearn.linear_model import SGDClassifier
 import mcopt
 
 from . import datasets
-from .common import timed
+from .common import header, row, timed
 
 SHORT, LONG = 4, 24
 
@@ -34,21 +34,17 @@ def measure(fit, X, y) -> tuple[float, float]:
 
 
 def main(folder: str, *names: str) -> None:
-    print("| data | mcopt, ms a pass | SGDClassifier, ms | ratio | ratio, whole call |")
-    print("|---|---|---|---|---|")
+    header("data", "mcopt, ms a pass", "SGDClassifier, ms", "ratio", "ratio, whole call")
     for kind, group in (("dense", datasets.DENSE), ("text", datasets.TEXT)):
         ratios = []
         for name in (name for name in group if name in (names or group)):
             X, y = datasets.load(name, folder)
             (mine, my_call), (theirs, their_call) = measure(ours, X, y), measure(peer, X, y)
             ratios.append((theirs / mine, their_call / my_call))
-            row = (
-                f"{1e3 * mine:.3g} | {1e3 * theirs:.3g} | {ratios[-1][0]:.1f} | {ratios[-1][1]:.1f}"
-            )
-            print(f"| {name} | {row} |", flush=True)
+            row(name, f"{1e3 * mine:.3g}", f"{1e3 * theirs:.3g}", *(f"{r:.1f}" for r in ratios[-1]))
         if ratios:
             a_pass, a_call = map(statistics.geometric_mean, zip(*ratios, strict=True))
-            print(f"| **{kind}, geometric mean** | | | {a_pass:.1f} | {a_call:.1f} |")
+            row(f"{kind}, geometric mean", "", "", f"{a_pass:.1f}", f"{a_call:.1f}")
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from ..problems import Problem
 from ..problems.certificate import relative_gap
 from ..solvers import Solver, solve
+from ..solvers.clock import Clock
 from ..solvers.driver import reference
 from ..solvers.generator import UserSolver
 from .child import Child, ChildError, heartbeat
@@ -35,14 +36,14 @@ def arrival(history: Sequence[Point], bound: float, accuracy: float) -> Point | 
     return next((point for point in history if gap_from(bound, point["primal"]) <= accuracy), None)
 
 
-def best_time(function: Callable[[], Any], repeats: int) -> tuple[float, Any]:
-    """The least time of up to `repeats` calls, and a result. Only short calls are repeated."""
+def best_time(function: Callable[[], Any], repeats: int, budget: float = 0.3) -> tuple[float, Any]:
+    """The least time, without compilation, of the calls that start within `budget`; a result."""
     times: list[float] = []
-    while len(times) < repeats and sum(times) < 0.3:
+    while len(times) < repeats and sum(times) < budget:
         heartbeat()
-        start = time.perf_counter()
+        clock = Clock()
         result = function()
-        times.append(time.perf_counter() - start)
+        times.append(clock.seconds())
     return min(times), result
 
 
