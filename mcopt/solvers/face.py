@@ -14,12 +14,10 @@ from ..kernels.compiler import bare_kernel, inline, kernel
 from ..kernels.pairs import Pairs, add_pull, contrast_scores
 from ..kernels.proximal import FAINT
 from ..kernels.rows import Floats, Ints, Rows, row_add, row_square
-from ..kernels.terms import LOGISTIC
 from ..kernels.threads import in_parallel, split
 from .working_set import Part, WorkingSet
 
 NEGLIGIBLE = 1e-10  # what rounding leaves of a zero, relative to the terms that cancelled
-MINOR = 0.01  # the most of the logistic loss's curvature that is left out
 CHUNK = 128  # rows per matrix product
 
 
@@ -29,11 +27,8 @@ class Face:
     def __init__(self, work: WorkingSet, slope: Floats, share: Floats) -> None:
         self.work, self.slope, self.share = work, slope, share
         self.is_active = np.empty(len(work.pairs.rows), np.bool_)
-        # Every row of the logistic loss has some curvature, but most may have next to none.
-        least = MINOR * slope.sum() / len(self.is_active) if work.pairs.power == LOGISTIC else 0.0
         self.sizes = in_parallel(
-            lambda part: _measure(part.pairs, slope, share, least, self.is_active[part.span]),
-            work.parts,
+            lambda part: _measure(part.pairs, slope, share, self.is_active[part.span]), work.parts
         )
         self.n_rows, self.size, self.rank, self.n_edges, self.trace = map(
             sum, zip(*self.sizes, strict=True)
@@ -103,17 +98,17 @@ class Face:
 
 @bare_kernel
 def _measure(
-    pairs: Pairs, slope: Floats, share: Floats, least: float, active: Ints
+    pairs: Pairs, slope: Floats, share: Floats, active: Ints
 ) -> tuple[int, int, int, int, float]:
     count, size, rank, edges, trace = 0, 0, 0, 0, 0.0
     for r in range(len(pairs.rows)):
-        live, shared, spent, mass = 0, 0, 0.0, 0.0
+        live, shared, spent = 0, 0, 0.0
         for p in range(pairs.starts[r], pairs.starts[r + 1]):
             if slope[p] > 0:
-                live, shared, mass = live + 1, shared + (share[p] != 0), mass + slope[p]
+                live, shared = live + 1, shared + (share[p] != 0)
                 spent, trace = spent + share[p] ** 2 / slope[p], trace + slope[p] - share[p] ** 2
         own_rank = live - (spent > 1 - NEGLIGIBLE)
-        active[r] = own_rank > 0 and mass >= least
+        active[r] = own_rank > 0
         if active[r]:
             count, size, rank = count + 1, size + live, rank + own_rank
             edges += live + shared * (shared - 1) // 2

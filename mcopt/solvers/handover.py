@@ -30,7 +30,8 @@ class Handover:
             return course.stalled
         self.level = min(self.level, math.log10(gap + 1e-16))
         self.record.append((spent, self.level))
-        step, digits = self._newton_step(), max(self.level - self.goal, 0.0)
+        # Past the goal and still running, there is polishing to do or the estimate is wrong.
+        step, digits = self._newton_step(), max(self.level - self.goal, 0.0) or 1.0
         if gap <= course.enough and step <= 3 * spent + 1e7:
             return True
         if len(self.record) < 5:

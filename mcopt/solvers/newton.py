@@ -81,7 +81,7 @@ def _outer_steps(state: State, tol: float, exact: bool) -> Iterator[Step]:
     held = _typical(state.alpha) or min(float(state.form.cap.mean()), 1.0)
     sigma, moved = 2 * held / gauge.moved, math.inf  # so that kinks are about as wide as the error
     state.regulariser.start(state.V, 20 * held)
-    best, last, idle, extra = math.inf, math.inf, 0, 0
+    best, last, idle, extra, ceiling = math.inf, math.inf, 0, 0, 1e8
     while True:
         work = state.scan()
         extra += (met := gauge.gap <= tol)
@@ -95,13 +95,15 @@ def _outer_steps(state: State, tol: float, exact: bool) -> Iterator[Step]:
             work = state.scan()
 
         held = max(held, _typical(work.alpha))
-        ceiling = 1e8 * held  # violations are known to 1e-16, and multipliers get sigma times that
         idle = 0 if gauge.gap < 0.9 * best else idle + 1
-        if idle > (3 if moved < 1e-10 and sigma >= ceiling else 60):
+        # Violations are known to 1e-16, and multipliers get sigma times that error.
+        if idle > 2 and moved < 1e-10 and sigma >= ceiling * held:
+            ceiling, idle = ceiling / 100, 0
+        if idle > 60 or ceiling < 100:
             return
         if gauge.gap > 30 * last:  # rows from outside the working set have come into play
             sigma /= GROWTH**2
-        sigma, best, last = min(sigma, ceiling), min(best, gauge.gap), gauge.gap
+        sigma, best, last = min(sigma, ceiling * held), min(best, gauge.gap), gauge.gap
         sigma, moved = yield from _outer_step(
             state, work, sigma, 1e-16 if exact else tol, polishing
         )
@@ -119,8 +121,7 @@ def _outer_step(
     gauge = state.gauge
     before, start, response = state.U.copy("K"), gauge.iterations, Response(work, sigma)
     solved = yield from _minimise(state, response, tol, polishing)
-    change = state.U - before
-    moved = state.movement(np.einsum("kj,kj->j", change, change))
+    moved = state.movement(state.U - before)
     if moved > 100 * gauge.moved < 100 and len(work) < state.alpha.size - len(state.alpha):
         # The pairs left out would have held the weights back: try again with more of them.
         state.U[...], gauge.moved = before, min(moved / 10, 100 * gauge.moved, 1.0)
@@ -166,7 +167,7 @@ def _minimise(
             outer += float(change @ change) / sigma
         elif not outer:  # there is no outer step: finish here
             outer = 10 * tol * gauge.primal
-        if decrease <= 0.1 * outer or t * np.abs(dv).max(initial=0.0) < 1e-14:
+        if decrease <= 0.1 * outer or t * state.movement(direction) < 1e-15:
             return True
     return False
 

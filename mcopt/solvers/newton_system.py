@@ -21,9 +21,18 @@ LARGEST_FACTOR = 6000  # 288 MB, and under a second, so that Ctrl-C is prompt
 
 
 def costs(
-    features: Features, K: int, rows: float, rank: float, edges: float, smooth: bool
+    features: Features,
+    K: int,
+    rows: float,
+    rank: float,
+    edges: float,
+    smooth: bool,
+    grams: float = 1,
 ) -> dict[Method, float]:
-    """About how many nanoseconds each method takes, on a face of this size. Only ratios matter."""
+    """About how many nanoseconds each method takes, on a face of this size. Only ratios matter.
+
+    `grams` is how many Gram matrices of the rows it takes to factor the pairs.
+    """
     d, stored = features.shape[1], features.stored / features.shape[0]
     product = (rows + rank) * (20 + stored * (1.5 if features.is_sparse else 0.15)) + 6 * K * d
     options: dict[Method, float] = {"iterative": (40 if smooth else 1000) * (product + 2e4)}
@@ -32,7 +41,7 @@ def costs(
         options["weights"] = (K * d) ** 3 / 120 + 3 * (K * d) ** 2 + sample * (20 + d * d / 20)
         options["weights"] += 3 * product * (sample < edges)
     if rank <= LARGEST_FACTOR:
-        gram = rows * rows * (stored / 2 if features.is_sparse else d / 40)
+        gram = grams * rows * rows * (stored / 2 if features.is_sparse else d / 40)
         options["pairs"] = rank**3 / 120 + 5 * rank**2 + gram + 4 * rows * stored + 1e5
     return options
 
@@ -51,7 +60,9 @@ def newton_direction(
     nodes = K - (relative and isotropic)
     smooth = face.work.pairs.power != 1
     sample = _sample_size(face.n_edges, nodes * d, smooth)
-    options = costs(features, nodes, face.n_rows, face.rank, face.n_edges, smooth)
+    per_class = face.rank * (1 if face.work.pairs.centred else 2 / K) / max(face.n_rows, 1)
+    grams = 1 if curvature.diagonal.ndim == 1 else K * min(per_class, 1) ** 2
+    options = costs(features, nodes, face.n_rows, face.rank, face.n_edges, smooth, grams)
     # Woodbury's identity subtracts nearly equal numbers when the face is very stiff.
     stiff = "weights" in options and face.trace * (energy / curvature.diagonal).max() > 1e13
     if (stiff and isotropic) or curvature.remainder is not None:
@@ -134,8 +145,8 @@ def _factor_pairs(face: Face, diagonal: Floats) -> Solve:
         H = np.eye(len(entries))
         for own, column in zip(diagonal, vectors.T, strict=True):
             if len(pairs := np.flatnonzero(column)):
-                factors = np.outer(column[pairs], column[pairs])
-                H[np.ix_(pairs, pairs)] += factors * _gram(X[entries[pairs]], own)
+                rows, places = np.unique(entries[pairs], return_inverse=True)
+                _add_class(H, _gram(X[rows], own), pairs, places, column[pairs])
         return H
 
     inverse = cholesky(build)
@@ -162,6 +173,13 @@ def _hadamard(H: Floats, gram: Floats, entries: Ints) -> None:
         for q in range(p + 1):
             H[p, q] *= gram[entries[p], entries[q]]
         H[p, p] += 1.0
+
+
+@bare_kernel
+def _add_class(H: Floats, gram: Floats, pairs: Ints, places: Ints, factors: Floats) -> None:
+    for p in range(len(pairs)):
+        for q in range(p + 1):
+            H[pairs[p], pairs[q]] += factors[p] * factors[q] * gram[places[p], places[q]]
 
 
 def _conjugate_gradients(

@@ -62,7 +62,7 @@ class NormAscent(Ascent):
         move, self.P[...] = P - self.P, P
         state.U[...] = self.weights.anchor[...] = P + move
         if not course.left:  # a scan comes next
-            course.penalty, conjugate = state.regulariser.estimate(P, state.V)
+            course.penalty, conjugate = state.regulariser.estimate(P, state.V, state.gauge.primal)
             course.mismatch = course.penalty + conjugate - dot(P, state.V)
             np.einsum("kj,kj->j", move, move, out=self.columns.lag)
 

@@ -72,8 +72,8 @@ class Regulariser:
         """The weights to report."""
         return U
 
-    def estimate(self, U: Floats, V: Floats) -> tuple[float, float]:
-        """The penalty at `U`, and about what its conjugate at `V` takes from the bound."""
+    def estimate(self, U: Floats, V: Floats, size: float) -> tuple[float, float]:
+        """The penalty at `U`, and about what its conjugate at `V` takes from a bound of `size`."""
         penalty = float(np.einsum("kj,kj,j->", U, U, self.ridge)) / 2
         conjugate = float(np.einsum("kj,kj,j->", V, V, self.inverse)) / 2
         return penalty, conjugate + (_imbalance(U, V) if self.design.free else 0.0)
@@ -174,10 +174,12 @@ class Envelope(Regulariser):
         point[:, self.inside] = self.penalty.shrink(self._shifted(U), 1.0) / self.stiffness
         return point
 
-    def estimate(self, U: Floats, V: Floats) -> tuple[float, float]:
-        """The penalty at `U`, and about what its conjugate at `V` takes from the bound."""
+    def estimate(self, U: Floats, V: Floats, size: float) -> tuple[float, float]:
+        """The penalty at `U`, and about what its conjugate at `V` takes from a bound of `size`."""
         W, pull = U[:, self.inside], V[:, self.inside]
         gain = float(np.einsum("kj,kj->", W, pull))
+        if not self.penalty.l2 and size < math.inf:  # shrinking V into the ball shrinks it all
+            gain = max(gain, size)
         conjugate = gain - self.penalty.best_bound(pull, gain, 0.0, 1.0)[0]
         if self.design.free:
             conjugate += _imbalance(U, V)

@@ -115,7 +115,7 @@ class Smoothed:
         costs, near = self.risk.costs, self.near
         losses, heights = self.risk.losses(near.scores), near.planes().at(near.scores)
         V = self._pull(1.0)
-        penalty, conjugate = self.regulariser.estimate(self.U, V)
+        penalty, conjugate = self.regulariser.estimate(self.U, V, self.size)
         self.size = abs(penalty + min(self.strength, 1.0) * float(costs @ losses))
         self.rough = float(costs @ (losses - heights))
         self.drift = float(costs @ np.abs(near.values - heights))  # of the slopes from the centres

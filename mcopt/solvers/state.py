@@ -65,7 +65,7 @@ class State:
 
     def scan(self) -> WorkingSet:
         """Choose the pairs to work on next, and estimate the gap."""
-        penalty, conjugate = self.regulariser.estimate(self.U, self.V)
+        penalty, conjugate = self.regulariser.estimate(self.U, self.V, self.gauge.primal)
         self.reserve()
         scan(
             self.features.packed, self.form, self.U, self.ledger, self.room, self.gauge.packed,
@@ -86,9 +86,9 @@ class State:
         """Make `a` the multipliers of the working set's pairs."""
         self.alpha.ravel()[work.places] = a
 
-    def movement(self, squares: Floats) -> float:
-        """How far a change of the weights, given by its columns' squares, moves a typical score."""
-        return math.sqrt(squares @ self.design.energy / len(self.U))
+    def movement(self, change: Floats) -> float:
+        """How far a change of the weights moves a typical score."""
+        return math.sqrt(np.einsum("kj,kj->j", change, change) @ self.design.energy / len(change))
 
     def step(self, unstored: Floats | None, solver: str, due: bool, polishing: bool) -> Step:
         """A report to the driver. `unstored` holds the working set's multipliers, if newer."""

@@ -1,5 +1,6 @@
 """Newton, coordinate ascent and their combination, where cvxpy is too slow or too fragile."""
 
+import itertools
 import math
 
 import numpy as np
@@ -49,6 +50,19 @@ def test_the_default_solve_is_certified(name, loss):
         problem = mcopt.Problem(*AWKWARD[name], loss, intercept=intercept)
         for C in (1e-6, 1e-3, 1, 1e3, 1e6):
             assert mcopt.solve(problem.with_C(C)).gap <= 1e-6
+
+
+@pytest.mark.parametrize("penalty", ["l2", "l1", "nuclear", mcopt.penalties.elastic_net()], ids=str)
+@pytest.mark.parametrize("loss", ["crammer_singer", "amo", "one_vs_all", "logistic"])
+def test_small_problems_end_certified_and_soon_where_one_term_dwarfs_the_other(loss, penalty):
+    shapes = blobs(8, 30, 3), blobs(200, 1, 6, apart=0), blobs(200, 2, 5, apart=3)
+    for (X, y), scale, C in itertools.product(shapes, (0.01, 100), (1e-4, 30, 1e4)):
+        for intercept in ("none", "penalized"):
+            solution = mcopt.solve(
+                mcopt.Problem(scale * X, y, loss, penalty, C, intercept=intercept)
+            )
+            assert solution.gap <= 1e-6
+            assert solution.iterations < mcopt.Newton().default_max_iter(None) / 2
 
 
 @pytest.mark.parametrize("method", ["weights", "pairs", "iterative"])
