@@ -12,13 +12,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..kernels.rows import Floats
+from ..kernels.compiler import bare_kernel
+from ..kernels.rows import Floats, Ints
 from ..kernels.threads import in_parallel, split
 from ..problems import Features, Problem
 
-MOST_AXES = (
-    1500  # past this, or twice the rows, finding the principal axes costs more than it saves
-)
+MOST_AXES = 1500  # past this, or twice the rows, the principal axes cost more than they save
 BLOCK = 512  # rows
 _building = threading.Lock()
 
@@ -83,33 +82,35 @@ class Design:
         return matrix
 
     def _from_sparse(self, X: Any, rotate: bool) -> Any:
-        n, d = X.shape
-        uses = np.bincount(X.indices, minlength=d)
+        (n, d), constant = X.shape, int(self.intercept != "none")
+        (uses, owner), value = np.zeros((2, d), np.int64), np.zeros(d)
+        _survey(Features.trusted(X).packed, uses, owner, value)
         if self.free and uses.max() == n:  # columns without zeros can be centred as they are
-            self.centre = np.where(uses == n, np.bincount(X.indices, X.data, d) / n, 0.0)
+            self.centre = np.where(uses == n, value / n, 0.0)
             X = sparse.csr_array((X.data - self.centre[X.indices], X.indices, X.indptr), X.shape)
+            value -= n * self.centre
         # Unused features get no axis. The commonest go first, where they share cache lines.
-        shared = np.argsort(-uses, kind="stable")[: max(np.count_nonzero(uses > rotate), 1)]
-        features, axis, entries = shared, np.arange(len(shared)), np.ones(len(shared))
-        if rotate:  # features of one row alone, half of a text's, need one axis between them
-            uses[shared] = 0
-            alone = np.flatnonzero((uses == 1)[X.indices] & (np.abs(X.data) > 1e-150))
-            owner = np.unique(np.searchsorted(X.indptr, alone, "right"), return_inverse=True)[1]
-            lengths = np.sqrt(np.bincount(owner, X.data[alone] ** 2))
-            features, axis = np.r_[features, X.indices[alone]], np.r_[axis, len(shared) + owner]
-            entries = np.r_[entries, X.data[alone] / lengths[owner]]
-        if self.intercept != "none":
-            X = sparse.hstack([X, sparse.csr_array(np.ones((n, 1)))], format="csr")
-            features, axis, entries = (
-                np.r_[features, d],
-                np.r_[axis, axis[-1] + 1],
-                np.r_[entries, 1],
-            )
-        places = features.astype(X.indices.dtype), axis.astype(X.indices.dtype)
-        self.axes = sparse.csr_array((entries, places), shape=(X.shape[1], axis[-1] + 1))
-        matrix = X @ self.axes
-        self.energy = np.bincount(matrix.indices, matrix.data**2, matrix.shape[1]) / n
-        return matrix
+        order = np.argsort(-np.minimum(uses, 2**15 - 1).astype(np.int16), kind="stable")
+        shared = order[: max(np.count_nonzero(uses > rotate), 1)]
+        axis, entry = np.full(d + constant, -1), np.ones(d + constant)
+        axis[shared] = np.arange(len(shared))
+        # Features of one row alone, half of a text's, need one axis between them.
+        alone = np.flatnonzero((axis[:d] < 0) & (np.abs(value) > 1e-150))
+        lengths = np.sqrt(np.bincount(owner[alone], value[alone] ** 2, n))
+        axis[alone] = len(shared) - 1 + np.cumsum(lengths > 0)[owner[alone]]
+        entry[alone] = value[alone] / lengths[owner[alone]]
+        width = len(shared) + np.count_nonzero(lengths) + constant
+        axis[d:] = width - 1
+        kept = axis >= 0
+        starts = np.concatenate([[0], np.cumsum(kept)])
+        self.axes = sparse.csr_array((entry[kept], axis[kept], starts), (d + constant, width))
+
+        size, self.energy = X.nnz + constant * n, np.zeros(width)
+        data, columns, starts = np.empty(size), np.empty(size, np.int32), np.zeros(n + 1, np.int64)
+        packed = Features.trusted(X).packed
+        _project(packed, axis, len(shared), lengths, constant, data, columns, starts, self.energy)
+        starts = starts.astype(sparse.get_index_dtype(maxval=size))
+        return sparse.csr_array((data[: starts[-1]], columns[: starts[-1]], starts), (n, width))
 
     def inward(self, coef: Floats, intercept: Floats) -> Floats:
         """The weights that give the same scores here."""
@@ -125,3 +126,39 @@ class Design:
         if self.intercept == "none":
             return coef, np.zeros(len(U))
         return coef, W[:, -1] - coef @ self.centre if self.free else W[:, -1]
+
+
+@bare_kernel
+def _survey(X: Any, uses: Ints, owner: Ints, sums: Floats) -> None:
+    """For each feature: how many rows use it, the last of them, and the sum of its values."""
+    for i in range(len(X.rows)):
+        for p in range(X.starts[i], X.starts[i + 1]):
+            j = X.columns[p]
+            uses[j], owner[j], sums[j] = uses[j] + 1, i, sums[j] + X.values[p]
+
+
+@bare_kernel
+def _project(
+    X: Any,
+    axis: Ints,
+    n_shared: int,
+    lengths: Floats,
+    constant: int,
+    data: Floats,
+    columns: Ints,
+    starts: Ints,
+    energy: Floats,
+) -> None:
+    """Each row's shared features, then its length along its own axis, then the constant."""
+    q, own = 0, n_shared
+    for i in range(len(lengths)):
+        for p in range(X.starts[i], X.starts[i + 1]):
+            data[q], columns[q] = X.values[p], axis[X.columns[p]]
+            q += 0 <= columns[q] < n_shared
+        if lengths[i]:
+            data[q], columns[q], q, own = lengths[i], own, q + 1, own + 1
+        if constant:
+            data[q], columns[q], q = 1.0, len(energy) - 1, q + 1
+        starts[i + 1] = q
+    for p in range(q):
+        energy[columns[p]] += data[p] ** 2 / len(lengths)
