@@ -66,11 +66,11 @@ def main():
             if peer and not solution.dual * (1 - 1e-6) <= optimum <= solution.primal * (1 + 1e-6):
                 raise SystemExit(f"{name}: cvxpy's optimum {optimum} is outside {solution}")
             cells.append(f"{seconds:.3g} s" if seconds else f"stopped at {solution.gap:.1e}")
-            cells.append(f"{peer / seconds:.3g}x" if peer and seconds else "")
+            cells.append(f"{peer / seconds:.1f}x" if peer and seconds else "")
             if peer and seconds:
                 ratios[solver].append(peer / seconds)
         row(*cells)
-    means = (f"{statistics.geometric_mean(each):.3g}x" if each else "" for each in ratios.values())
+    means = (f"{statistics.geometric_mean(each):.1f}x" if each else "" for each in ratios.values())
     row("geometric mean", "", *(cell for mean in means for cell in ("", mean)))
 
 

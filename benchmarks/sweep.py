@@ -92,7 +92,8 @@ def by_command(file, options):
         for key, value in options.items()
     ]
     output = ["-o", str(file.with_suffix(".mcopt")), "--json", f"--max-time={LIMIT}"]
-    with contextlib.redirect_stdout(io.StringIO()) as printed:
+    printed = io.StringIO()
+    with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(io.StringIO()):
         mcopt.cli.main(["fit", str(file), "--learner=linear", *flags, *output])
     return json.loads(printed.getvalue())["status"]
 

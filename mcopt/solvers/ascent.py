@@ -57,6 +57,8 @@ class Ascent:
         course.stop = min(self.run.max_iter, 2**62 if self.run.tol else self.checkpoints.next)
         if self.run.watched or course.steered or self.run.seconds_left() <= 0:
             course.stop = 0
+        if course.due:  # and the certificate disagreed, so the estimate is too hopeful
+            course.tol *= 0.6
         if not course.left:
             state.reserve()
         take_passes(

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.linalg import LinearOperator
 
 from ..kernels.compiler import bare_kernel
 from ..kernels.rows import Floats, Ints
@@ -18,8 +19,25 @@ from ..kernels.threads import in_parallel, split
 from ..problems import Features, Problem
 
 MOST_AXES = 1500  # past this, or twice the rows, the principal axes cost more than they save
+MOST_SPANNING_ROWS = 800  # the same limit, for data with many more features than rows
 BLOCK = 512  # rows
 _building = threading.Lock()
+
+
+class _Span(LinearOperator):
+    """The axes `rows' mixes`, which cost too much to multiply out, and then any constant's."""
+
+    def __init__(self, rows: Floats, mixes: Floats, constant: int) -> None:
+        super().__init__(float, (rows.shape[1] + constant, mixes.shape[1] + constant))
+        self.rows, self.mixes = rows, mixes
+
+    def _matmat(self, U: Floats) -> Floats:
+        rank = self.mixes.shape[1]
+        return np.vstack([self.rows.T @ (self.mixes @ U[:rank]), U[rank:]])
+
+    def _rmatmat(self, W: Floats) -> Floats:
+        d = self.rows.shape[1]
+        return np.vstack([self.mixes.T @ (self.rows @ W[:d]), W[d:]])
 
 
 class Design:
@@ -33,7 +51,7 @@ class Design:
         self.intercept, self.width = intercept, X.shape[1]
         self.free = intercept == "free"
         self.centre = np.zeros(self.width)
-        self.axes: Any = None  # orthonormal columns that span the rows, dense or sparse
+        self.axes: Any = None  # orthonormal columns that span the rows
         self.principal = False
         if sparse.issparse(X) and 3 * X.nnz >= 2 * X.shape[0] * X.shape[1]:
             X = X.toarray()  # so few zeros that the array is the smaller
@@ -78,8 +96,23 @@ class Design:
                     matrix[block] = matrix[block] @ self.axes
 
             in_parallel(turn, parts)
+        elif rotate and n <= MOST_SPANNING_ROWS:
+            matrix = self._within_span(matrix)
         self.energy: Floats = np.einsum("ij,ij->j", matrix, matrix) / n
         return matrix
+
+    def _within_span(self, matrix: Floats) -> Floats:
+        """Wide data on their few principal axes, if the rows' Gram matrix gives them accurately."""
+        rows = matrix[:, : -1 if self.free else None]
+        n, d = rows.shape
+        parts = [rows[:, part] for part in split(d, n * n * d / 40)]
+        energy, mixes = np.linalg.eigh(sum(in_parallel(lambda part: part @ part.T, parts)))
+        kept = energy > 1e-6 * energy[-1]
+        if not kept.any() or np.sum((mixes[:, ~kept].T @ rows) ** 2) > 1e-24 * energy[-1]:
+            return matrix
+        sizes, constant = np.sqrt(energy[kept]), int(self.free)
+        self.axes, self.principal = _Span(rows, mixes[:, kept] / sizes, constant), True
+        return np.hstack([mixes[:, kept] * sizes, np.ones((n, constant))])
 
     def _from_sparse(self, X: Any, rotate: bool) -> Any:
         (n, d), constant = X.shape, int(self.intercept != "none")
@@ -117,7 +150,7 @@ class Design:
         U = coef
         if self.intercept != "none":
             U = np.concatenate([coef, (intercept + coef @ self.centre)[:, None]], axis=1)
-        return self.features.laid_out(U.copy() if self.axes is None else U @ self.axes)
+        return self.features.laid_out(U.copy() if self.axes is None else (self.axes.T @ U.T).T)
 
     def outward(self, U: Floats) -> tuple[Floats, Floats]:
         """`coef` and `intercept` in the user's units, as new arrays."""

@@ -35,7 +35,7 @@ def costs(
     """
     d, stored = features.shape[1], features.stored / features.shape[0]
     product = (rows + rank) * (20 + stored * (1.5 if features.is_sparse else 0.15)) + 6 * K * d
-    options: dict[Method, float] = {"iterative": (40 if smooth else 1000) * (product + 2e4)}
+    options: dict[Method, float] = {"iterative": (40 if smooth else 2500) * (product + 2e4)}
     if K * d <= LARGEST_FACTOR:
         sample = _sample_size(edges, K * d, smooth)
         options["weights"] = (K * d) ** 3 / 120 + 3 * (K * d) ** 2 + sample * (20 + d * d / 20)

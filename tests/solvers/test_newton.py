@@ -102,7 +102,9 @@ def test_wide_sparse_data_is_never_made_dense():
 
 @pytest.mark.parametrize("intercept", ["free", "none", "penalized"])
 @pytest.mark.parametrize("rotate", [False, True])
-@pytest.mark.parametrize("data", [blobs(30, 5, 3), blobs(6, 20, 2), text(30, 900, 3)])
+@pytest.mark.parametrize(
+    "data", [blobs(30, 5, 3), blobs(6, 20, 2), blobs(6, 200, 2), text(30, 900, 3)]
+)
 def test_a_design_keeps_scores_and_penalty(data, rotate, intercept):
     problem = mcopt.multiclass_svm(*data, intercept=intercept)
     design = Design.of(problem, rotate)
@@ -111,6 +113,14 @@ def test_a_design_keeps_scores_and_penalty(data, rotate, intercept):
     assert problem.scores(W, b) == pytest.approx(design.features.scores(U), abs=1e-10)
     assert np.sum(problem.inside_penalty(W, b) ** 2) == pytest.approx(np.sum(design.ridge * U**2))
     assert design.inward(W, b) == pytest.approx(U, abs=1e-10)
+
+
+@pytest.mark.parametrize(("scale", "width"), [(1, 9), (1e9, 200)])
+def test_wide_data_shrink_to_their_span_unless_rounding_hides_part_of_it(scale, width):
+    X, y = blobs(9, 200, 3)
+    X[:, 0] *= scale
+    problem = mcopt.multiclass_svm(np.tile(X, (2, 1)), np.tile(y, 2), intercept="none")
+    assert Design.of(problem, rotate=True).features.shape == (18, width)
 
 
 def test_a_path_keeps_the_order_given_and_saves_work():
