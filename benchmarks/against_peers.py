@@ -65,10 +65,15 @@ CONTESTS = {
         "LIBLINEAR `-s 4`, dense, scaled", LIBLINEAR, datasets.DENSE, {1e-6: (10, 2), 1e-3: (3, 1)}
     ),
     "raw": Contest(
-        "LIBLINEAR `-s 4`, dense, raw", LIBLINEAR, datasets.RAW, {1e-6: (100, 5)}, raw=True
+        "LIBLINEAR `-s 4`, dense, raw",
+        LIBLINEAR,
+        datasets.RAW,
+        {1e-6: (100, 5)},
+        raw=True,
+        limit=30.0,
     ),
     "text": Contest(
-        "LIBLINEAR `-s 4`, text", LIBLINEAR, datasets.TEXT, {1e-6: (3, 1), 1e-3: (2, 1)}
+        "LIBLINEAR `-s 4`, text", LIBLINEAR, datasets.TEXT, {1e-6: (3, 1), 1e-3: (2, 1)}, limit=20.0
     ),
     "binary": Contest(
         "binary SVM: the faster of LIBLINEAR `-s 3` and ReHLine",

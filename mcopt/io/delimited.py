@@ -70,7 +70,8 @@ def _split_regular(content: bytes, layout: Layout) -> tuple[Any, Any] | None:
     if has_quotes and (content.find(b' "', start) >= 0 or last_line.count(b'"') % 2):
         return None
     try:
-        table = _arrow_table(memoryview(content)[start:end], layout.separator, len(layout.names))
+        body = memoryview(content)[start:end]
+        table = _arrow_table(body, layout.separator, len(layout.names), has_quotes)
     except pa.ArrowInvalid:
         return None
     if has_quotes and len(table) != content.count(b"\n", start, end - 1) + 1:
@@ -106,7 +107,7 @@ def _split_irregular(content: bytes, layout: Layout) -> tuple[Any, Any]:
             raise ValueError(f"line {line}: a quotation mark is opened and not closed")
         writer.writerow(cells)
         lines.append(line)
-    return _arrow_table(plain.getvalue().encode(), ",", width), np.asarray(lines)
+    return _arrow_table(plain.getvalue().encode(), ",", width, has_quotes=True), np.asarray(lines)
 
 
 def _holds_a_row(cell: str, layout: Layout) -> bool:
@@ -116,7 +117,7 @@ def _holds_a_row(cell: str, layout: Layout) -> bool:
     return 2 * separators.count(len(layout.names) - 1) > len(lines)
 
 
-def _arrow_table(content: bytes | memoryview, separator: str, width: int) -> Any:
+def _arrow_table(content: bytes | memoryview, separator: str, width: int, has_quotes: bool) -> Any:
     names = [str(number) for number in range(width)]
     # A block should hold many rows, because each block costs time for every column.
     block = min(max(2**21, 2**14 * width), 2**30)
@@ -124,7 +125,7 @@ def _arrow_table(content: bytes | memoryview, separator: str, width: int) -> Any
         pa.BufferReader(content),
         pyarrow.csv.ReadOptions(column_names=names, block_size=block),
         pyarrow.csv.ParseOptions(
-            delimiter=separator, newlines_in_values=True, ignore_empty_lines=False
+            delimiter=separator, newlines_in_values=has_quotes, ignore_empty_lines=False
         ),
         pyarrow.csv.ConvertOptions(
             column_types=dict.fromkeys(names, pa.string()), check_utf8=False
