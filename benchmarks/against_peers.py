@@ -93,6 +93,10 @@ CONTESTS = {
         limit=120.0,
     ),
 }
+PLOTTED = {  # four wins and two losses
+    *(("dense", "vowel", 0.1), ("dense", "letter", 1), ("raw", "digits", 1)),
+    *(("text", "news20", 1), ("text", "banking77", 1), ("binary", "ohsumed", 0.1)),
+}
 
 
 class Result(NamedTuple):
@@ -121,6 +125,7 @@ class Case:
 
     def __init__(self, key, name, C, args):
         self.contest, self.name, self.C, self.args = CONTESTS[key], name, C, args
+        self.key = key
         X, y = datasets.load(name, args.folder, raw=self.contest.raw)
         build = mcopt.binary_svm if self.contest.binary else mcopt.multiclass_svm
         y = datasets.two_classes(y) if self.contest.binary else y
@@ -231,19 +236,13 @@ def line(one):
 
 
 def draw(cases, child, path):
-    """Gap against time, at the C nearest 1, for the first, a middle and the last set of rows."""
+    """Gap against time, for the cases in `PLOTTED` or, if none of them ran, the first six."""
     from matplotlib import pyplot
 
     from mcopt import plots
 
-    chosen = []
-    for contest in CONTESTS.values():
-        own = [case for case in cases if case.contest is contest and case.bound is not None]
-        C = min((case.C for case in own), key=lambda C: abs(math.log(C)), default=None)
-        own = [case for case in own if case.C == C]
-        if contest.peers == LIBLINEAR or (own and not chosen):
-            chosen += own[:: max(1, math.ceil((len(own) - 1) / 2))][:2] + own[1:][-1:]
-    chosen = list(dict.fromkeys(chosen))
+    cases = [case for case in cases if case.bound is not None]
+    chosen = [case for case in cases if (case.key, case.name, case.C) in PLOTTED] or cases[:6]
     shape = math.ceil(len(chosen) / 3), min(len(chosen), 3)
     figure = pyplot.figure(
         figsize=(3.4 * shape[1] + 0.5, 2.7 * shape[0] + 0.4), layout="constrained"
@@ -256,7 +255,7 @@ def draw(cases, child, path):
             curves["mcopt, certified"].append({"seconds": seconds, "primal": solution.primal})
         curves |= {peer.name: case.trace(peer, child)["history"] for peer in case.contest.peers}
         ax = plots.convergence(curves, optimum=case.bound, ax=figure.add_subplot(*shape, place))
-        ax.set_title(f"{case.name}{', raw' * case.contest.raw}, C = {case.C:g}", fontsize="medium")
+        ax.set_title(f"{case.name} ({case.key}), C = {case.C:g}", fontsize="medium")
         names = [text.get_text() for text in ax.get_legend().get_texts()]
         legend |= dict(zip(names, ax.get_legend().legend_handles, strict=True))
         ax.get_legend().remove()

@@ -37,8 +37,8 @@ class Screened(Solver):
         return self.newton.name
 
     def default_max_iter(self, problem: Problem) -> int:
-        """Newton's own."""
-        return self.newton.default_max_iter(problem)
+        """A linear programme on text can take over 10,000 passes."""
+        return 10 * self.newton.default_max_iter(problem)
 
     def steps(self, problem: Problem, run: Run) -> Iterator[Step]:
         """The steps of each solve in turn, counted together."""
