@@ -60,9 +60,8 @@ class Penalty:
 
     def prox(self, W: Floats, step: float | Floats) -> Floats:
         """The minimiser of `step * penalty(U) + |U - W|^2 / 2`. A column may have its own step."""
-        return (self.shrink(W, step * self.l1) if self.l1 and np.all(step) else W) / (
-            1 + step * self.l2
-        )
+        shrunk = self.shrink(W, step * self.l1) if self.l1 and np.all(step) else W
+        return shrunk / (1 + step * self.l2)
 
     def _rescale(self, W: Floats, factor: Callable[[Floats], Floats]) -> Floats:
         """`W` with each magnitude multiplied by its factor."""

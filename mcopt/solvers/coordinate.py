@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 from ..problems import Problem
 from ..problems.losses import Hinge
-from ..problems.penalties import Penalty
 from .norm_ascent import ascent_for
-from .protocol import Run, Solver, Step
+from .protocol import Run, Solver, Step, beyond_named_penalties
 from .state import State
 
 
@@ -19,9 +18,7 @@ class Coordinate(Solver):
         """It needs a loss whose dual is quadratic, and the penalty in closed form."""
         if not isinstance(problem.loss, Hinge):
             return "a loss outside the hinge family"
-        if not isinstance(problem.penalty, Penalty):
-            return "a custom penalty"
-        return "side constraints" if problem.constraints else None
+        return beyond_named_penalties(problem)
 
     def steps(self, problem: Problem, run: Run) -> Iterator[Step]:
         """Each iteration is a pass over the working set."""

@@ -17,12 +17,11 @@ from ..kernels.rows import Floats
 from ..kernels.terms import LOGISTIC
 from ..problems import Problem
 from ..problems.contrasts import Contrasts
-from ..problems.penalties import Penalty
 from ..problems.validation import positive
 from .handover import Handover
 from .newton_system import dot, newton_direction
 from .norm_ascent import ascent_for
-from .protocol import Run, Solver, Step
+from .protocol import Run, Solver, Step, beyond_named_penalties
 from .response import Response
 from .state import State
 from .working_set import WorkingSet
@@ -53,9 +52,7 @@ class Newton(Solver):
         """It needs the loss and the penalty in closed form."""
         if not isinstance(problem.risk, Contrasts):
             return "a custom loss"
-        if not isinstance(problem.penalty, Penalty):
-            return "a custom penalty"
-        return "side constraints" if problem.constraints else None
+        return beyond_named_penalties(problem)
 
     def steps(self, problem: Problem, run: Run) -> Iterator[Step]:
         """Each step is a pass of coordinate ascent, or a Newton step."""

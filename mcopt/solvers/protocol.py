@@ -9,6 +9,7 @@ import numpy as np
 
 from ..kernels.rows import Floats
 from ..problems import Problem
+from ..problems.penalties import Penalty
 
 
 class Iterate(NamedTuple):
@@ -73,6 +74,13 @@ class Solver(ABC):
     @abstractmethod
     def steps(self, problem: Problem, run: Run) -> Iterator[Step]:
         """Work towards the optimum, reporting often. End when no more progress is possible."""
+
+
+def beyond_named_penalties(problem: Problem) -> str | None:
+    """The refusal that all fast solvers share: they need the penalty alone, in closed form."""
+    if not isinstance(problem.penalty, Penalty):
+        return "a custom penalty"
+    return None if problem.constraints is None else "side constraints"
 
 
 class Spacing:

@@ -15,8 +15,7 @@ from dataclasses import dataclass
 
 from ..problems import Problem
 from ..problems.contrasts import Contrasts
-from ..problems.penalties import Penalty
-from .protocol import Run, Solver, Step
+from .protocol import Run, Solver, Step, beyond_named_penalties
 
 
 @dataclass(frozen=True)
@@ -35,10 +34,8 @@ class Smoothing(Solver):
         """It needs a rule for every atom of the loss, and the penalty in closed form."""
         if isinstance(problem.risk, Contrasts):
             return "a named loss"
-        if not isinstance(problem.penalty, Penalty):
-            return "a custom penalty"
-        if problem.constraints is not None:
-            return "side constraints"
+        if refused := beyond_named_penalties(problem):
+            return refused
         from ..problems.tangents import CustomRisk
 
         assert isinstance(problem.risk, CustomRisk)

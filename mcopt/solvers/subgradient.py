@@ -12,7 +12,7 @@ from ..problems import Problem, validation
 from ..problems.contrasts import Contrasts
 from ..problems.penalties import Penalty
 from .design import Design
-from .protocol import Iterate, Run, Solver, Spacing, Step
+from .protocol import Iterate, Run, Solver, Spacing, Step, beyond_named_penalties
 from .stochastic import (
     BY_ONE,
     BY_PASS,
@@ -75,7 +75,7 @@ class Subgradient(Solver):
             return "a custom loss"
         if not isinstance(problem.penalty, Penalty) or problem.penalty.l1:
             return "a penalty other than L2"
-        return "side constraints" if problem.constraints else None
+        return beyond_named_penalties(problem)
 
     def steps(self, problem: Problem, run: Run) -> Iterator[Step]:
         """An iteration is a pass. Reports come less often as the passes add up."""
