@@ -3,6 +3,9 @@
 import math
 import sys
 import warnings
+from collections.abc import Callable
+from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +16,10 @@ from .driver import Callback, Driver, reference
 from .protocol import Iterate
 from .registry import SolverLike, accept
 from .solution import Solution
+
+# Answers in place of `solve`, given the problem and the run. `theory.falsify` sets it.
+stand_in: ContextVar[Callable[[Problem, Callable[[], Solution]], Solution] | None]
+stand_in = ContextVar("stand_in", default=None)
 
 
 class LimitWarning(UserWarning):
@@ -62,7 +69,9 @@ def solve(
     except (TypeError, ValueError):
         raise ValueError(f"seed must be a non-negative whole number, not {seed!r}") from None
     start = _read_start(problem, warm_start)
-    solution = Driver(problem, chosen, callback, progress).run(tol, seconds, max_iter, rng, start)
+    driver = Driver(problem, chosen, callback, progress)
+    run = partial(driver.run, tol, seconds, max_iter, rng, start)
+    solution = answer(problem, run) if (answer := stand_in.get()) else run()
     if solution.status == "limit" and tol > 0 and warn:
         cause = (
             "could get no further" if solution.stopped == "finished" else f"hit {solution.stopped}"
