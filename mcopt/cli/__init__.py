@@ -19,7 +19,7 @@ from ..tables import printable
 
 COMMANDS = {
     "check": "solve each learner exactly and fast, and show that the answers agree",
-    "verify": "test the claims of the theory numerically",
+    "verify": "test the claims of the theory, or check a saved proof",
     "fit": "train a classifier, print its certificate and save it",
     "predict": "print a saved model's label for each row",
     "compare": "compare learners by cross-validation",

@@ -1,11 +1,14 @@
 from . import strategies as strategies
 from .claims import CLAIMS as CLAIMS
 from .claims import verify as verify
-from .fisher import ConditionalRisk as ConditionalRisk
+from .exact.proof import Proof as Proof
+from .exact.proving import prove as prove
+from .exact.statement import Unprovable as Unprovable
 from .fisher import Consistency as Consistency
 from .fisher import conditional_risk as conditional_risk
 from .fisher import consistency as consistency
 from .generalisation import margin_bound as margin_bound
+from .minimisers import ConditionalRisk as ConditionalRisk
 from .optimality import KKTReport as KKTReport
 from .optimality import kkt as kkt
 from .search import Search as Search

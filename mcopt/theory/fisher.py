@@ -1,9 +1,7 @@
 """Fisher consistency: does minimising a loss, with the class probabilities p known, decide well?
 
-The conditional risk of scores f is `sum_y p_y L(f, y)`. Its minimiser may not be unique, or not
-exist, so none is inspected. Instead the risk is minimised once for each class k, over the scores
-at which k is (jointly) largest. A class whose least risk is the least overall is a possible
-decision, and the loss is consistent at p if every possible decision is a best one.
+The conditional risk of scores f is `sum_y p_y L(f, y)`. A loss is consistent at p if every decision
+that a minimiser can make is a best one, by the target's loss matrix.
 """
 
 import itertools
@@ -11,48 +9,25 @@ import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-import cvxpy as cp
 import numpy as np
 
 from ..arrays import Floats
-from ..problems import Problem
-from ..problems.statements.programs import direct_loss
-from ..problems.validation import as_floats, count
-from .accuracy import run_clarabel
+from ..problems.validation import as_floats, count, one_of
+from .minimisers import ConditionalRisk, Rule, argmax_decisions, under_argmax, under_rule
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-TIE = 1e-6  # risks this close, as a share of the price of a plainly wrong decision, are equal
 CLEAR = 1e-2  # a smooth risk grows as the regret squared, so a smaller one would pass for a tie
 MAX_CLASSES = 30
-_TERMS = 15_000  # in one cvxpy problem
-
-
-@dataclass(frozen=True, eq=False)
-class ConditionalRisk:
-    """The least conditional risk at the class probabilities `p`.
-
-    value: the least risk. scores: one minimiser, centred if the loss sees only differences.
-    excess: for each class, what it adds to the risk to score that class highest.
-    decisions: the classes that some minimiser scores highest, alone or in a tie.
-    """
-
-    p: Floats
-    value: float
-    scores: Floats
-    excess: Floats
-    decisions: list[int]
-
-    def __float__(self) -> float:
-        return self.value
+OPTIONS = "cost", "sum_to_zero"
 
 
 @dataclass(frozen=True, eq=False)
 class Consistency:
     """A loss, tested at many points of the simplex.
 
-    risks: the `ConditionalRisk` at each point. target: `target[true, predicted]`.
+    risks: the `ConditionalRisk` at each point. target: `target[true, decision]`.
     regrets: at each point, how much more its worst possible decision loses than the best one.
     """
 
@@ -86,23 +61,23 @@ class Consistency:
     def __repr__(self) -> str:
         if (worst := self.worst) is None:
             return f"{self.name}: consistent at all {len(self.risks)} points tried"
-        losses = worst.p @ self.target
+        losses, (K, m) = worst.p @ self.target, self.target.shape
+        noun = "class" if m == K and worst.excess is not None else "decision"
         return (
             f"{self.name}: not consistent, at {len(self.failures)} of {len(self.risks)} points. "
-            f"At p = {worst.p.round(3).tolist()} class {losses.argmin()} is best, but a minimiser "
-            f"can pick class {max(worst.decisions, key=losses.__getitem__)}, "
+            f"At p = {worst.p.round(3).tolist()} {noun} {losses.argmin()} is best, but a minimiser "
+            f"can pick {noun} {max(worst.decisions, key=losses.__getitem__)}, "
             f"which loses {self.regrets.max():.3g} more"
         )
 
 
-def conditional_risk(loss: Any, p: Any, **options: Any) -> ConditionalRisk:
-    """Minimise `sum_y p[y] loss(f, y)` over the scores f.
-
-    loss: anything that `Problem` takes, with its options `cost` and `sum_to_zero`.
-    """
+def conditional_risk(
+    loss: Any, p: Any, *, decide: Rule | None = None, seed: int = 0, **options: Any
+) -> ConditionalRisk:
+    """Minimise `sum_y p[y] loss(f, y)` over the scores f. The arguments are `consistency`'s."""
     if np.ndim(p) != 1:
         raise ValueError(f"p must hold one probability per class, but has shape {np.shape(p)}")
-    return _minimise(loss, _probabilities([p]), **options)[0]
+    return _minimise(loss, _probabilities([p]), decide, seed, options)[0]
 
 
 def consistency(
@@ -110,6 +85,7 @@ def consistency(
     classes: int | None = None,
     target: Any = None,
     *,
+    decide: Rule | None = None,
     points: Any = None,
     seed: int = 0,
     **options: Any,
@@ -118,26 +94,52 @@ def consistency(
 
     loss: anything that `Problem` takes, with its options `cost` and `sum_to_zero`.
     classes: 3, unless `target` or `points` shows another number.
-    target: the loss matrix `target[true, predicted]` that defines "best"; 0/1 error by default.
+    target: the K x m loss matrix `target[true, decision]`; 0/1 error by default.
+    decide: a function from one example's scores to a column of `target`; argmax by default.
     points: rows of class probabilities, or about how many to take: from a lattice that includes
         ties and edges, or, where that would be coarse, at random from `seed`.
     """
     if classes is None:
-        shapes = [np.shape(table) for table in (target, points) if np.ndim(table)]
-        classes = shapes[0][-1] if shapes else 3
+        sizes = [*np.shape(target)[:1], *np.shape(points)[-1:]]
+        classes = sizes[0] if sizes else 3
     K = _class_count(classes)
     target = 1 - np.eye(K) if target is None else as_floats(target, "target").copy()
-    if target.shape != (K, K):
-        raise ValueError(f"target must be {K} x {K}, like the classes, not {target.shape}")
+    if decide is None and target.shape != (K, m := argmax_decisions(loss, K, _checked(options))):
+        raise ValueError(
+            f"target must be {K} x {m}, classes by scores, not {target.shape}; for other decisions "
+            "give decide=, a function from the scores to a column of target"
+        )
+    if target.ndim != 2 or len(target) != K or not target.size:
+        raise ValueError(
+            f"target must have a row for each of {K} classes, not shape {target.shape}"
+        )
     if not np.ndim(points):
         number = min(max(60_000 // K**3, 20), 500) if points is None else count(points, "points")
         points = _simplex(K, number, seed)
     if (P := _probabilities(points)).shape[1] != K:
         raise ValueError(f"points must have {K} columns, like the classes, not {P.shape[1]}")
-    risks = _minimise(loss, P, **options)
+    risks = _minimise(loss, P, decide, seed, options)
+    if (last := max(risk.decisions[-1] for risk in risks)) >= target.shape[1]:
+        raise ValueError(f"decide gave {last}, but target's last column is {target.shape[1] - 1}")
     name = loss if isinstance(loss, str) else getattr(loss, "name", getattr(loss, "__name__", ""))
     regrets = np.array([_regret(risk, target) for risk in risks])
     return Consistency(name if name.isidentifier() else "the loss", target, risks, regrets)
+
+
+def _minimise(
+    loss: Any, P: Floats, decide: Rule | None, seed: int, options: dict[str, Any]
+) -> list[ConditionalRisk]:
+    if decide is None:
+        return list(under_argmax(loss, P, _checked(options)))
+    if not callable(decide):
+        raise ValueError(f"decide must be a function of the scores, not {decide!r}")
+    return list(under_rule(loss, P, decide, seed, _checked(options)))
+
+
+def _checked(options: dict[str, Any]) -> dict[str, Any]:
+    for name in options:
+        one_of(name, "an option of the loss", OPTIONS)
+    return options
 
 
 def _class_count(K: int) -> int:
@@ -173,55 +175,3 @@ def _regret(risk: ConditionalRisk, target: Floats) -> float:
     extra = target[:, risk.decisions] - target[:, [(risk.p @ target).argmin()]]
     regrets = risk.p @ extra
     return float(regrets.max(initial=0.0, where=regrets > CLEAR * np.abs(extra).max(axis=0)))
-
-
-def _minimise(
-    loss: Any, P: Floats, *, cost: Any = None, sum_to_zero: bool = False
-) -> list[ConditionalRisk]:
-    K, found = P.shape[1], []
-    plain = (np.eye(K) + 1 / K) / 2  # where one class leads clearly: these set the scale
-    for batch in np.array_split(P, min(math.ceil(len(P) * K**3 / _TERMS), len(P))):
-        risks, scores = _least_risks(loss, np.vstack([batch, plain]), cost, sum_to_zero)
-        excess = risks - risks.min(axis=1, keepdims=True)
-        tie = TIE * excess[-K:].max() + 1e-9 * np.abs(risks).max() + 1e-11
-        for i, p in enumerate(batch):
-            best, decisions = risks[i].argmin(), np.flatnonzero(excess[i] <= tie).tolist()
-            found.append(
-                ConditionalRisk(p, float(risks[i, best]), scores[i, best], excess[i], decisions)
-            )
-    return found
-
-
-def _least_risks(loss: Any, P: Floats, cost: Any, sum_to_zero: bool) -> tuple[Floats, Floats]:
-    """For each point and class, the least risk with that class on top, and its scores.
-
-    The cases are independent, so one cvxpy problem holds them all: a row per case and label.
-    """
-    m, K = P.shape
-    weights = np.repeat(P, K, axis=0).ravel()
-    problem = Problem(
-        np.zeros((len(weights), 1)),
-        np.tile(np.arange(K), m * K),
-        loss,
-        sample_weight=weights,
-        cost=cost,
-        sum_to_zero=sum_to_zero,
-    )
-    case, top = problem.rows // K, np.tile(np.arange(K), m)
-    f = cp.Variable((m * K, problem.shape[0]))
-    class_scores = f @ np.array([[-0.5, 0.5]]) if problem.binary else f
-    cases, rivals = np.nonzero(top[:, None] != np.arange(K))
-    constraints = [class_scores[cases, top[cases]] >= class_scores[cases, rivals]]
-    if problem.shift_invariant:
-        constraints.append(cp.sum(f, axis=1) == 0)
-    stated = cp.Problem(cp.Minimize(direct_loss(problem, f[case])[0]), constraints)
-    # With p_y = 0 a smooth risk has no minimiser, and Clarabel stalls short of a tight tolerance.
-    status = run_clarabel(stated, 1e-12 if stated.is_qp() or P.all() else 1e-8)
-    if not status.startswith("optimal"):
-        status = run_clarabel(stated, 1e-8)
-    if status.startswith("unbounded"):
-        raise ValueError("the conditional risk is unbounded below, so it has no minimiser to test")
-    if not status.startswith("optimal"):
-        raise ValueError(f"Clarabel cannot minimise this conditional risk: it ended as {status}")
-    losses = problem.weights * problem.risk.losses(np.ascontiguousarray(f.value[case]))
-    return np.bincount(case, losses).astype(float).reshape(m, K), f.value.reshape(m, K, -1)

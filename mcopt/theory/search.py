@@ -3,7 +3,7 @@
 import math
 import random
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import cvxpy as cp
@@ -17,9 +17,14 @@ from ..problems.penalties import Penalty
 from ..problems.validation import count
 from ..solvers import Solution
 from .accuracy import ENOUGH, Shortfall, Vacuous, excess, radius, solved
+from .exact import latex
+from .exact.proof import Proof
+from .exact.replay import Replay
+from .exact.statement import decimals
 from .strategies import Data, Size, datasets
 
 Builder = Callable[[Floats, Ints], Problem]
+TWO_ANSWERS = "the conjecture gave two answers on one data set; fix its seed"
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,22 +33,52 @@ class Search:
 
     counterexample: the smallest `(X, y)` found, or None. reason: what goes wrong on it.
     tries: the data sets on which the conjecture was tested. skipped: those that could not test it.
+    dismissed: those on which it failed, but then held with exact answers.
+    proofs: of each problem that it solved or proved on the counterexample, in order.
+    doubt: why the counterexample could not be confirmed, if it could not.
     """
 
     counterexample: Data | None
     reason: str
     tries: int
     skipped: int
+    dismissed: int = 0
+    proofs: list[Proof] = field(default_factory=list)
+    doubt: str = ""
+
+    @property
+    def confirmed(self) -> bool:
+        """Whether there is a counterexample, and every solve on it was exact."""
+        return self.counterexample is not None and not self.doubt
+
+    def to_latex(self) -> str:
+        """The verdict, and each proof with its data. It needs only amsmath."""
+        verdict = tables.escape_latex(" ".join(self._verdict().split()))
+        parts = [f"\\par\\noindent {verdict[0].upper()}{verdict[1:]}.\n"]
+        if self.counterexample is not None and not self.proofs:
+            page, (X, y) = latex.Page(), self.counterexample
+            columns = latex.data(decimals(X), [tables.escape_latex(label) for label in y])
+            parts += [*page.table(columns), *page.long_numbers()]
+        return "\n".join(parts + [proof.to_latex() for proof in self.proofs])
+
+    def _verdict(self) -> str:
+        if self.confirmed:
+            return f"counterexample, confirmed with exact optima: {self.reason}"
+        if self.counterexample is not None:
+            return f"possible counterexample, not confirmed ({self.doubt}): {self.reason}"
+        notes = [f"{self.skipped} more data sets did not apply"] * bool(self.skipped)
+        notes += [f"{self.dismissed} failed until solved exactly"] * bool(self.dismissed)
+        remark = f" ({'; '.join(notes)})" if notes else ""
+        return f"no counterexample: none in {self.tries} tries{remark}"
 
     def __repr__(self) -> str:
         if self.counterexample is None:
-            skipped = f" ({self.skipped} more data sets did not apply)" if self.skipped else ""
-            return f"no counterexample: none in {self.tries} tries{skipped}"
+            return self._verdict()
         rows = [
             {**{f"x{j}": value for j, value in enumerate(x, 1)}, "y": label}
             for x, label in zip(*self.counterexample, strict=True)
         ]
-        return f"counterexample: {self.reason}\n{tables.to_text(rows)}"
+        return "\n".join([self._verdict(), tables.to_text(rows), *map(repr, self.proofs)])
 
 
 def falsify(
@@ -60,27 +95,38 @@ def falsify(
     data: a strategy for `(X, y)`; by default `strategies.datasets(classes, features)`.
     A data set is skipped if the conjecture raises `NotSeparableError` or fails a
     `hypothesis.assume`. Any other exception is a fault in the conjecture, and is raised.
+
+    A failure may be a solver's error. So the conjecture then runs again, with each solve that
+    `prove` takes replaced by its exact answer, rounded to doubles. If it holds, the search goes on.
     """
     sizes = {"classes": classes, "features": features}
     given: dict[str, Any] = {name: size for name, size in sizes.items() if size is not None}
     if data is not None and given:
         raise ValueError("give classes and features to the strategy, as in separable(classes=3)")
-    reasons: list[str] = []
-    tested = started = 0
+    failures: list[tuple[str, Replay]] = []
+    tested = started = dismissed = 0
 
-    def fails(example: Data) -> bool:
-        nonlocal tested, started
-        started += 1
+    def failure(X: Floats, y: Ints) -> str | None:
         try:
-            answer = conjecture(example[0].copy(), example[1].copy())
-            reason = None if answer is None or np.all(answer) else "the conjecture is false"
+            answer = conjecture(X.copy(), y.copy())
         except AssertionError as error:
-            reason = str(error).strip() or "an assertion fails"
+            return str(error).strip() or "an assertion fails"
         except (NotSeparableError, Shortfall, Vacuous):
             hypothesis.reject()
+        return None if answer is None or np.all(answer) else ""
+
+    def fails(example: Data) -> bool:
+        nonlocal tested, started, dismissed
+        started += 1
+        if (reason := failure(*example)) is not None:
+            with (replay := Replay()).running():
+                reason = failure(*example)
+            if reason is None and not replay.proofs:
+                raise ValueError(TWO_ANSWERS)
+            dismissed += reason is None
         tested += 1
         if reason is not None:
-            reasons.append(reason)  # The smallest example is the last to be run.
+            failures[:] = [(reason, replay)]  # The smallest example is the last to be run.
         return reason is not None
 
     settings = hypothesis.settings(
@@ -98,15 +144,19 @@ def falsify(
             random=random.Random(seed),
         )
     except hypothesis.errors.NoSuchExample:
-        return Search(None, "", tested, started - tested)
+        return Search(None, "", tested, started - tested, dismissed)
     except hypothesis.errors.Unsatisfiable:
         raise ValueError(
             f"the conjecture applied to none of {started} data sets; pass a strategy that suits "
             "it, such as mcopt.theory.strategies.separable()"
         ) from None
     except hypothesis.errors.Flaky:
-        raise ValueError("the conjecture gave two answers on one data set; fix its seed") from None
-    return Search(found, reasons[-1], tested, started - tested)
+        raise ValueError(TWO_ANSWERS) from None
+    ((reason, replay),) = failures
+    doubts = replay.doubts or ["it made no solve that could be proved"] * (not replay.proofs)
+    reason = reason or ("the conjecture returned False" if doubts else "the conjecture is false")
+    doubt = "; ".join(dict.fromkeys(doubts))
+    return Search(found, reason, tested, started - tested, dismissed, replay.proofs, doubt)
 
 
 def equivalent(

@@ -3,7 +3,9 @@
 import itertools
 import math
 import reprlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from fractions import Fraction
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,8 @@ from ..problems import Features, NotSeparableError, Problem, binary_svm, multicl
 from ..problems.description import Intercept
 from ..solvers import Solution, solve
 from .accuracy import ENOUGH
+from .exact.proof import Proof
+from .exact.proving import prove
 
 KINDS = ("one_vs_all", "argmax", "pairwise")  # each implies the next
 
@@ -32,6 +36,21 @@ class Separation:
     margin: float = 0.0
     solution: Solution | None = None
     conflict: NotSeparableError | None = None
+    problem: Problem = field(kw_only=True, repr=False)
+
+    @cached_property
+    def proof(self) -> Proof:
+        """The exact optimum or the exact conflict, within the sizes that `prove` takes."""
+        try:
+            return prove(self.problem)
+        except NotSeparableError as conflict:
+            proof: Proof = vars(conflict)["proof"]
+            return proof
+
+    @property
+    def squared_margin(self) -> Fraction:
+        """The exact `1 / |W|^2`, or 0."""
+        return Fraction(0) if self.proof.value is None else 1 / (2 * self.proof.value)
 
     @property
     def separable(self) -> bool | None:
@@ -77,6 +96,14 @@ class Separability:
         return {kind: self.weakest(kind).margin for kind in KINDS}
 
     @property
+    def squared_margins(self) -> dict[str, Fraction]:
+        """Their exact squares. The margins themselves are seldom rational."""
+        return {
+            kind: min(part.squared_margin for part in self.parts if part.kind == kind)
+            for kind in KINDS
+        }
+
+    @property
     def witnesses(self) -> dict[str, NotSeparableError]:
         """A conflict for each kind that fails."""
         return {kind: found for kind in KINDS if (found := self.weakest(kind).conflict)}
@@ -110,10 +137,11 @@ def separability(
         try:
             solution = solve(problem, tol=ENOUGH, max_time=max_time, warn=False)
         except NotSeparableError as conflict:
-            return Separation(kind, classes, conflict=conflict)
+            return Separation(kind, classes, conflict=conflict, problem=problem)
         if math.isinf(solution.primal):
-            return Separation(kind, classes)
-        return Separation(kind, classes, 1 / math.sqrt(2 * solution.primal), solution)
+            return Separation(kind, classes, problem=problem)
+        margin = 1 / math.sqrt(2 * solution.primal)
+        return Separation(kind, classes, margin, solution, problem=problem)
 
     parts = [decide("argmax", tuple(names), whole)]
     parts += [decide("one_vs_all", (name,), binary(k)) for k, name in enumerate(names)]

@@ -23,9 +23,10 @@ def draw(report: Any, ax: Axes | None = None) -> Axes:
     across, up = np.meshgrid(np.linspace(0, 1, 200), np.linspace(0, 1, 200))
     fine = np.stack([(1 - across) * (1 - up), across * (1 - up), up], axis=-1)
     losses, (x, y) = fine @ report.target, np.moveaxis(fine @ CORNERS, -1, 0)
-    for k in range(3):
+    for k in np.unique(losses.argmin(axis=-1))[1:]:
         lead = np.delete(losses, k, axis=-1).min(axis=-1) - losses[..., k]
         ax.contour(x, y, lead, [0], colors="black", linewidths=0.8)
+    for k in range(3):
         left, height = CORNERS[k] + [0, 0.05 if k == 2 else -0.06]
         ax.text(left, height, f"$p_{k} = 1$", ha="center", va="center", size="small")
     ax.fill(*CORNERS.T, fill=False, linewidth=0.8)

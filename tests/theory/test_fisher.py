@@ -1,3 +1,5 @@
+import itertools
+
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -88,6 +90,10 @@ def test_triangle_marks_each_failure():
         (lambda: conditional_risk("ats", [0.5, 0.6]), "sum to 1"),
         (lambda: conditional_risk("ats", [1.5, -0.5]), "non-negative"),
         (lambda: consistency("ats", 4, ORDINAL), "4 x 4"),
+        (lambda: consistency("ats", target=np.ones((3, 4))), "give decide="),
+        (lambda: consistency("ats", decide=lambda f: 3, points=5), "last column is 2"),
+        (lambda: consistency("ats", decide=lambda f: f, points=5), "a decision's number"),
+        (lambda: consistency("ats", C=2), "an option of the loss"),
         (lambda: consistency("ats", 10**6), "2 to 30"),
         (lambda: consistency("hinge"), "two classes"),
         (lambda: consistency("ats", 2).plot(), "three classes"),
@@ -97,3 +103,48 @@ def test_triangle_marks_each_failure():
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("loss", ["crammer_singer", "weston_watkins", "mmr", "ats", "logistic"])
+def test_argmax_as_a_rule_finds_the_same_failures(loss):
+    sampled, exact = (consistency(loss, points=100, decide=rule) for rule in (np.argmax, None))
+    np.testing.assert_allclose(sampled.regrets, exact.regrets)
+
+
+@pytest.mark.parametrize(("threshold", "expected"), [(0.7, True), (0.6, False), (0.8, False)])
+def test_abstaining_needs_chows_threshold(threshold, expected):
+    def sure(f):
+        return f.argmax() if np.exp(f.max()) >= threshold * np.exp(f).sum() else 3
+
+    report = consistency(
+        "logistic", target=np.c_[1 - np.eye(3), [0.3] * 3], decide=sure, points=100
+    )
+    assert report.consistent is expected
+    assert expected or "decision 3" in repr(report)
+    report.plot(Figure().subplots())
+
+
+def test_crammer_singer_is_consistent_for_abstaining_at_one_half():
+    def report(price):
+        target = np.c_[1 - np.eye(3), [price] * 3]
+        rule = lambda f: f.argmax() if np.diff(np.sort(f))[-1] > 0.5 else 3  # noqa: E731
+        return consistency("crammer_singer", target=target, decide=rule, points=100)
+
+    assert report(0.5).consistent
+    assert all(0.5 <= p.max() < 0.7 for p in report(0.3).failures)
+    assert not report(0.3).consistent
+
+
+def test_top_two():
+    pairs = list(itertools.combinations(range(4), 2))
+    options = {
+        "target": [[label not in pair for pair in pairs] for label in range(4)],
+        "decide": lambda f: pairs.index(tuple(sorted(f.argsort()[-2:]))),
+        "points": 40,
+    }
+    assert consistency("logistic", **options).consistent
+    worst = consistency("lee_lin_wahba", **options).worst  # all scores but the first are -1
+    assert len(worst.decisions) >= 3
+    for decision, f in worst.witnesses.items():
+        assert options["decide"](f) == decision
+        assert (1 - worst.p) @ np.maximum(1 + f, 0) == pytest.approx(worst.value, abs=1e-2)

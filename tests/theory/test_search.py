@@ -124,3 +124,73 @@ def test_every_class_occurs():
         return X.shape == (len(y), 2) and set(y) == set(range(5))
 
     assert falsify(conjecture, classes=5, features=2, tries=100).counterexample is None
+
+
+def norms(X, y, **options):
+    problems = (mcopt.Problem(X, y, C=C, **options) for C in (1, 2))
+    return [np.linalg.norm(mcopt.solve(problem).coef) for problem in problems]
+
+
+def test_a_theorem_is_not_refuted_by_rounding():
+    search = falsify(lambda X, y: np.diff(norms(X, y)) >= 0, tries=40)
+    assert search.counterexample is None
+    assert search.dismissed > 0
+    assert not search.confirmed
+
+
+def test_a_counterexample_comes_with_its_proofs_in_order():
+    search = falsify(lambda X, y: np.diff(norms(X, y)) <= 0, classes=2, features=1)
+    assert search.confirmed
+    assert [proof.statement.C for proof in search.proofs] == [1, 2]
+    low, high = ((proof.coef**2).sum() for proof in search.proofs)
+    assert low < high
+    for proof in search.proofs:
+        assert proof.verify()
+        assert np.array_equal(np.array(proof.statement.X, float), search.counterexample[0])
+        assert proof.to_latex() in search.to_latex()
+
+
+ONE_SET = st.just((np.array([[0.0], [1.0], [3.0], [4.0]]), np.array([0, 1, 2, 1])))
+
+
+def test_the_exact_answer_fills_the_whole_solution():
+    seen = []
+
+    def conjecture(X, y):
+        seen.append(mcopt.solve(mcopt.Problem(X, y, "weston_watkins", sample_weight=[1, 1, 1, 0])))
+        return False
+
+    (proof,) = falsify(conjecture, ONE_SET).proofs
+    rough, exact = seen[-2:]
+    assert exact.primal == exact.dual == float(proof.value)
+    assert np.array_equal(exact.multipliers, proof.multipliers.astype(float))
+    for name in ("coef", "intercept", "slacks", "support"):
+        np.testing.assert_allclose(getattr(exact, name), getattr(rough, name), atol=1e-3)
+    assert mcopt.solve(mcopt.Problem([[0], [1]], [0, 1])).radius > exact.radius
+
+
+def test_solves_inside_an_estimator_are_proved_too():
+    search = falsify(lambda X, y: not mcopt.OneVsAll(n_jobs=2).fit(X, y), ONE_SET)
+    assert (search.confirmed, len(search.proofs)) == (True, 3)
+
+
+@pytest.mark.parametrize(
+    ("conjecture", "doubt"),
+    [
+        (lambda X, y: norms(X, y, loss="logistic")[0] == 0, "logistic loss"),
+        (
+            lambda X, y: (
+                mcopt.solve(mcopt.Problem(X, y), "subgradient", tol=0, max_iter=1).gap == 0
+            ),
+            "max_iter",
+        ),
+        (lambda X, y: X.max() < 4, "no solve"),
+    ],
+)
+def test_a_counterexample_that_is_not_confirmed_says_so(conjecture, doubt):
+    search = falsify(conjecture, ONE_SET)
+    assert not search.confirmed
+    assert doubt in search.doubt
+    for text in (repr(search), search.to_latex()):
+        assert "not confirmed" in text
+        assert "is false" not in text

@@ -1,5 +1,7 @@
 import dataclasses
 import json
+import subprocess
+import sys
 from functools import partial, wraps
 
 import numpy as np
@@ -18,17 +20,27 @@ def records(capsys, *arguments, code=0):
 
 
 def test_text_gives_statement_sides_tolerance_and_verdict(capsys):
-    assert main(["verify", "myth-same-c"]) == 0
+    assert main(["verify", "myth-same-c", "two-classes"]) == 0
     out = capsys.readouterr().out
-    for part in (
-        "at the same C",
-        "0.4 != 0.2",
-        "tolerance",
-        "certified radii",
-        "refuted",
-        "x = -1, 1",
-    ):
+    for part in ("at the same C", "2/5 != 1/5  (exact)", "refuted", "x = -1, 1", "certified radii"):
         assert part in out
+
+
+def test_myths_are_refuted_exactly(capsys):
+    found = [one for record in records(capsys, "myths") for one in record["comparisons"]]
+    assert {(one["tolerance"], one["basis"]) for one in found} == {(0, "exact")}
+    assert (found[0]["left"], found[0]["exact_left"]) == (0.57, "57/100")
+
+
+def test_list_does_not_import_cvxpy():
+    code = "import sys, mcopt.cli as c; c.main(['verify', '--list']); exit('cvxpy' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
+
+
+def test_a_tiny_margin_on_raw_data_is_confirmed(capsys):
+    (record,) = records(capsys, "maximum-margin", "--data", "breast_cancer", "--intercept", "none")
+    assert record["passed"]
+    assert record["comparisons"][0]["tolerance"] < 1e-6 * record["comparisons"][0]["left"]
 
 
 def test_list_names_every_claim(capsys):
@@ -59,7 +71,6 @@ def zeros(self, problem, run):
     [
         (mcopt.Newton, "two-classes"),
         (mcopt.Newton, "two-classes --data iris"),
-        (mcopt.Newton, "myth-same-c"),
         (mcopt.Newton, "repeated-columns"),  # through an estimator
         (mcopt.Newton, "circle-clean"),
         (mcopt.Exact, "weights-sum-to-zero"),

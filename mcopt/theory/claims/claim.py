@@ -8,6 +8,7 @@ import textwrap
 import zlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -29,9 +30,9 @@ class Comparison(NamedTuple):
     """Two sides as computed, the tolerance, and where that came from."""
 
     what: str
-    left: float
+    left: float | Fraction
     relation: Relation
-    right: float
+    right: float | Fraction
     tolerance: float = 0.0
     basis: str = "exact"
 
@@ -39,14 +40,31 @@ class Comparison(NamedTuple):
     def holds(self) -> bool:
         """Whether it is true within the tolerance or, for a strict relation, beyond it."""
         difference = 0.0 if self.left == self.right else self.left - self.right
-        signed = {"<": -difference, ">": difference, "<=": difference, ">=": -difference}
+        signed: dict[str, Any] = {
+            "<": -difference,
+            ">": difference,
+            "<=": difference,
+            ">=": -difference,
+        }
         size = signed.get(self.relation, abs(difference))
         strict = self.relation in ("!=", "<", ">")
         return bool(size > self.tolerance if strict else size <= self.tolerance)
 
+    def record(self) -> dict[str, Any]:
+        """The comparison as plain values. Sides that are fractions are also given as text."""
+        values = self._asdict() | {"holds": self.holds}
+        for side in ("left", "right"):
+            if isinstance(value := values[side], Fraction):
+                values |= {side: float(value), f"exact_{side}": str(value)}
+        return values
+
     def __str__(self) -> str:
         allowance = f"tolerance {self.tolerance:.1e}: " if self.tolerance else ""
-        sides = f"{self.left:.10g} {self.relation} {self.right:.10g}"
+        left, right = (
+            side if isinstance(side, Fraction) else f"{side:.10g}"
+            for side in (self.left, self.right)
+        )
+        sides = f"{left} {self.relation} {right}"
         return f"{self.what}: {sides}{'' if self.holds else ' IS FALSE'}  ({allowance}{self.basis})"
 
 
@@ -88,7 +106,7 @@ class Result:
             **self.claim.record(),
             "verdict": self.verdict,
             "passed": self.passed,
-            "comparisons": [{**one._asdict(), "holds": one.holds} for one in self.comparisons],
+            "comparisons": [one.record() for one in self.comparisons],
             "notes": self.notes,
         }
 

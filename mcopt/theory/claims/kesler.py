@@ -4,7 +4,6 @@ import math
 import warnings
 from typing import Any
 
-import cvxpy as cp
 import numpy as np
 from scipy import optimize, sparse
 
@@ -84,6 +83,8 @@ def constraint_soft(data: Instance, share: float = 0.5) -> Comparisons:
 
 def _on_positive_rows(data: Instance, C: float, bias: bool) -> tuple[float, Any]:
     Z = kesler(data.X, data.y)
+    import cvxpy as cp
+
     w, b = cp.Variable(Z.shape[1]), cp.Variable() if bias else 0
     objective = cp.sum_squares(w) / 2 + C * cp.sum(cp.pos(1 - Z @ w - b))
     return stated.optimum(cp.Problem(cp.Minimize(objective))), w.value

@@ -5,37 +5,35 @@ import math
 import numpy as np
 
 from ...models.decoding import distances
-from ..accuracy import excess, radius, solved
-from ..fisher import conditional_risk
-from .claim import CLARABEL, GAP, GAPS, RADII, Comparison, Comparisons, claim
+from ...problems import Problem
+from ..exact.proving import prove
+from ..separation import separability
+from .claim import Comparison, Comparisons, claim
 from .codes import LECTURE_WORDS, signs
 from .instances import Instance
 from .kesler import perceptron
-from .reductions import MIDDLE_CLASS, listing, only_weaker
+from .reductions import MIDDLE_CLASS, listing
 
 
 @claim("myths")
 def myth_constraint_classification(rng: np.random.Generator, C: float = 0.1) -> Comparisons:
     """It sounds true that soft constraint classification is the multiclass SVM."""
     data = Instance(np.array([[1.0], [0.0], [0.0]]), np.arange(3), C, "none")
-    each, one = solved(data.problem("weston_watkins")), solved(data.problem())
+    each, one = prove(data.problem("weston_watkins")), prove(data.problem())
     yield f"{listing(data.X, data.y)} C = {C:g}, no intercept."
     yield "It pays for each violated rival, and the multiclass SVM only for the worst."
-    allowed = excess(each) + excess(one)
-    yield Comparison("optima", each.primal, "!=", one.primal, allowed, GAPS)
-    allowed = radius(each) + radius(one)
-    yield Comparison("w_0", each.coef[0, 0], "!=", one.coef[0, 0], allowed, RADII)
+    yield Comparison("optima", each.value, "!=", one.value)
+    yield Comparison("w_0", each.coef[0, 0], "!=", one.coef[0, 0])
 
 
 @claim("myths")
 def myth_same_c(rng: np.random.Generator, factor: float = 1) -> Comparisons:
     """It sounds true that two classes give the binary SVM at the same C."""
     data = Instance(np.array([[-1.0], [1.0]]), np.arange(2), 0.1, "none")
-    both, one = solved(data.problem()), solved(data.problem("hinge", factor * data.C))
+    both, one = prove(data.problem()), prove(data.problem("hinge", factor * data.C))
     yield f"{listing(data.X, data.y)} C = 0.1, no intercept. The binary SVM needs 2C."
-    allowed = math.sqrt(2) * radius(both) + radius(one)
     (w_0, w_1), (w,) = both.coef[:, 0], one.coef[0]
-    yield Comparison("w_1 - w_0, and the binary w", w_1 - w_0, "!=", w, allowed, RADII)
+    yield Comparison("w_1 - w_0, and the binary w", w_1 - w_0, "!=", w)
 
 
 @claim("myths")
@@ -50,7 +48,10 @@ def myth_lecture_code(rng: np.random.Generator, received: str = "00010") -> Comp
 @claim("myths")
 def myth_one_vs_all(rng: np.random.Generator, stronger: str = "one_vs_all") -> Comparisons:
     """It sounds true that one-vs-all works whenever argmax does."""
-    yield from only_weaker(*MIDDLE_CLASS, "argmax", stronger)
+    squares = separability(*MIDDLE_CLASS).squared_margins
+    yield listing(*MIDDLE_CLASS)
+    yield Comparison("squared argmax margin", squares["argmax"], ">", 0)
+    yield Comparison(f"squared {stronger} margin", squares[stronger], "=", 0)
     yield "The scores -x, 1/2 and x are right, but no threshold cuts out the middle class."
 
 
@@ -58,13 +59,13 @@ def myth_one_vs_all(rng: np.random.Generator, stronger: str = "one_vs_all") -> C
 def myth_perceptron_intercept(rng: np.random.Generator, intercept: str = "free") -> Comparisons:
     """It sounds true that the perceptron's bound holds with a free intercept."""
     yield "The perceptron must learn an intercept, which |W| then leaves out."
-    for low, high, constant in [(0.0, 1.0, 0), (3.0, 5.0, 1)]:
-        data = Instance(np.array([[low], [high]]), np.arange(2))
-        hard = solved(data.problem(C=math.inf, intercept=intercept))
+    for low, high, constant in [(0, 1, 0), (3, 5, 1)]:
+        data = Instance(np.array([[low], [high]], float), np.arange(2))
+        hard = prove(data.problem(C=math.inf, intercept=intercept))
         R2, updates = high**2 + constant, perceptron(data.through_origin()).n_updates_
         yield listing(data.X, data.y) + " Counting the constant feature in R is no cure." * constant
-        what, limit = f"updates, and 2 R^2 |W|^2 with R^2 = {R2:g}", 2 * R2 * 2 * hard.primal
-        yield Comparison(what, updates, ">", limit, 4 * R2 * excess(hard), GAP)
+        what, limit = f"updates, and 2 R^2 |W|^2 with R^2 = {R2:g}", 2 * R2 * 2 * hard.value
+        yield Comparison(what, updates, ">", limit)
 
 
 @claim("myths")
@@ -72,7 +73,15 @@ def myth_crammer_singer(
     rng: np.random.Generator, p: tuple[float, ...] = (0.4, 0.3, 0.3)
 ) -> Comparisons:
     """It sounds true that Crammer-Singer is Fisher consistent."""
-    risk = conditional_risk("crammer_singer", p)
+    # With no features the scores are the intercept, and the objective is the conditional risk.
+    risk = prove(Problem(np.zeros((len(p), 1)), range(len(p)), sample_weight=p))
     yield f"p = {p}. No class has a majority, so the best scores are all equal."
-    yield Comparison("least risk, and that of equal scores", risk.value, "=", 1, 1e-8, CLARABEL)
-    yield Comparison("classes that a minimiser picks, and best ones", len(risk.decisions), ">", 1)
+    yield Comparison(
+        "least risk, and that of equal scores", risk.value, "=", sum(risk.statement.weights)
+    )
+    yield Comparison(
+        "classes that a minimiser picks, and best ones",
+        np.sum(risk.intercept == max(risk.intercept)),
+        ">",
+        p.count(max(p)),
+    )

@@ -2,7 +2,6 @@
 
 import math
 
-import cvxpy as cp
 import numpy as np
 
 from ...problems import Problem
@@ -86,18 +85,22 @@ def margin_definition(data: Instance, required: float = 1) -> Comparisons:
 def maximum_margin(data: Instance, numerator: float = 1) -> Comparisons:
     """On separable data the hard SVM maximises the least margin over |W| = 1, and that margin is
     1 / |W|."""
+    import cvxpy as cp
+
     hard = solved(data.problem(C=math.inf))
-    X = data.through_origin().X
-    units = np.where(X.any(axis=0), np.abs(X).max(axis=0), 1.0)  # Clarabel stalls on raw features.
-    V, least = cp.Variable((data.K, X.shape[1])), cp.Variable()
-    W, scores = V @ np.diag(1 / units), (X / units) @ V.T
+    # Clarabel stalls on raw features, and on a tiny margin. So it gets orthonormal columns, and a
+    # ball of weights in which the margin is about 1.
+    U, sizes, axes = np.linalg.svd(data.through_origin().X, full_matrices=False)
+    kept, ball = sizes > ROUNDING * sizes[0], math.sqrt(2 * hard.primal)
+    V, least = cp.Variable((data.K, kept.sum())), cp.Variable()
+    W, scores = V @ (axes[kept] / sizes[kept, None]) / ball, U[:, kept] @ V.T
     rows, rivals = np.nonzero(data.y[:, None] != np.arange(data.K))
     margins = scores[rows, data.y[rows]] - scores[rows, rivals]
     norm = cp.norm(W[:, :-1] if data.intercept == "free" else W, "fro")
     best = stated.optimum(cp.Problem(cp.Maximize(least), [margins >= least, norm <= 1]))
-    margin = numerator / math.sqrt(2 * hard.primal)
-    allowed = stated.error(best) + margin * excess(hard) / hard.primal
-    yield Comparison("best least margin, and 1 / |W|", best, "=", margin, allowed, stated.BASIS)
+    what, margin = "best least margin, and 1 / |W|", numerator / ball
+    allowed = stated.error(best) / ball + margin * excess(hard) / hard.primal
+    yield Comparison(what, best / ball, "=", margin, allowed, stated.BASIS)
 
 
 @claim("lecture", apart)
