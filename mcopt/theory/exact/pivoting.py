@@ -13,6 +13,7 @@ In a degenerate problem more is tight than fits in a basis. Those y are `held` w
 them, with s = 0, until that fails. So from a good guess the first basis is usually the last.
 """
 
+import math
 import random
 from typing import NamedTuple
 
@@ -23,6 +24,7 @@ from .guess import Guess
 from .quadratic import ONE, ZERO, Quadratic, Row, rational
 
 NOISE = 64, 30  # random bits in the perturbation, and the leading bits of the guess that it spares
+FAINT = 1e-5  # of the largest. Where y and s both tend to 0, a guess has the root of its gap
 
 
 class Answer(NamedTuple):
@@ -42,10 +44,14 @@ class Point(NamedTuple):
 
 def solution(qp: Quadratic, guess: Guess, vertex: bool) -> Answer:
     """Solve exactly. For a `vertex`, which has the simplest fractions, what is held fades to 0."""
-    path, slacks = _Path(qp, guess), range(qp.n_weights, len(qp.price))  # which nobody sees
+    path = _Path(qp, guess)
+    # Slacks may keep their long fractions, which nobody sees. A faint multiplier is likely to be 0.
+    faint = math.inf if vertex else FAINT * guess.sizes.max(where=guess.tight, initial=0)
+    fading = {j for j, size in enumerate(guess.sizes, path.n) if size < faint}
+    fading.update(range(qp.n_weights * vertex))
     while True:
         equations = Equations(path.M, sorted(path.basis), qp.n_weights)
-        kept = {j: y for j, y in path.held.items() if not vertex or j in slacks}
+        kept = {j: y for j, y in path.held.items() if j not in fading}
         end = path.point(equations, path.goal, kept)
         wrong = path.falling(end)
         if not wrong:

@@ -85,7 +85,7 @@ def _slacks(qp: Quadratic, example: Example) -> list[list[int]]:
         return [[level, paid()] for _ in range(m)]
     # The sum of their squares is the least |u|^2 at which, for each r, the first r entries of u
     # add up to at least the r largest v: a convex sum grows under weak majorisation.
-    v, u = [qp.slack() for _ in range(m)], []
+    v, u = [qp.variable() for _ in range(m)], []
     for r in range(1, top + 1):
         u.append(paid())
         level, excess = qp.variable(), [qp.slack() for _ in range(m)]
