@@ -48,6 +48,11 @@ def gram(rows: float, width: float, is_sparse: bool = False) -> float:
     return rows * rows * width * (SPARSE_ROW if is_sparse else GRAM)
 
 
+def sparse_cholesky(size: float) -> float:
+    """A sparse factorisation that fills in a dense block of this size."""
+    return size**3 * SPARSE_ROW / 3
+
+
 def cholesky(size: float) -> float:
     """Filling and factoring a dense matrix."""
     return size**3 * GRAM / 3 + ENTRY * size**2

@@ -12,11 +12,16 @@ from ..arrays import Floats, Ints
 Intercept = Literal["free", "none", "penalized"]
 
 
+class NoOptimumError(ValueError):
+    """The problem is infeasible, or unbounded below."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Description:
     """`features`, `labels` and `weights` cover the rows with positive weight.
 
-    `rows` holds their numbers among the `n_given` that the user passed.
+    `rows` holds their numbers among the `n_given` that the user passed. A label is a class's number,
+    a line of K soft targets, or a K x K table of preferences.
     """
 
     features: Any
@@ -31,6 +36,7 @@ class Description:
     intercept: Intercept
     cost: Floats | None
     constraints: Any
+    outputs: int | None = None
 
     @property
     def X(self) -> Any:
@@ -45,7 +51,7 @@ class Description:
     @property
     def shape(self) -> tuple[int, int]:
         """The shape of the weights."""
-        return 1 if self.binary else len(self.classes), self.features.shape[1]
+        return 1 if self.binary else self.outputs or len(self.classes), self.features.shape[1]
 
     @property
     def hard(self) -> bool:
@@ -69,8 +75,14 @@ class Description:
 
     @property
     def certifiable(self) -> bool:
-        """Whether multipliers can prove a lower bound that meets the optimum."""
-        return hasattr(self.penalty, "conjugate") and self.constraints is None
+        """Whether the risk's multipliers prove a bound in closed form, with any linear prices."""
+        linear = self.constraints is None or self.constraints.rows is not None
+        return hasattr(self.penalty, "conjugate") and linear and not hasattr(self.loss, "minimum")
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether they do so alone."""
+        return self.certifiable and self.constraints is None
 
     def inside_penalty(self, W: Floats, b: Floats) -> Floats:
         """What the penalty applies to: W, with b as a last column if it is penalised."""

@@ -73,9 +73,10 @@ class Hinge:
 
     def _lines(self, problem: Description) -> tuple[Ints, Ints, Ints, Floats]:
         """A line for each label. Column k is the contrast that concerns class k."""
-        if self.margin == "binary":
-            return problem.labels, np.array([[1], [0]]), np.array([[0], [1]]), np.ones((2, 1))
         K = len(problem.classes)
+        required = np.ones((K, K)) if problem.cost is None else problem.cost + np.eye(K)
+        if self.margin == "binary":
+            return problem.labels, np.array([[1], [0]]), np.array([[0], [1]]), required[[[0], [1]], [[1], [0]]]
         label, other = np.indices((K, K))
         own = label == other
         if self.margin == "relative":
@@ -83,7 +84,7 @@ class Hinge:
         else:
             plus, minus = np.where(own, label, K), np.where(own, K, other)
             live = {"own": own, "others": ~own, "all": own | ~own}[self.classes]
-        target = np.where(live, 1.0 if problem.cost is None else problem.cost, ABSENT)
+        target = np.where(live, required, ABSENT)
         return problem.labels, plus, minus, target
 
 
@@ -113,7 +114,10 @@ class Ranking(Hinge):
 
 @dataclass(frozen=True)
 class Logistic:
-    """`log sum_k exp f_k - f_y`, or `log(1 + exp(-t f))` when `margin` is "binary"."""
+    """`log sum_k exp f_k - f_y`, or `log(1 + exp(-t f))` when `margin` is "binary".
+
+    With a cost matrix, `cost[y, k]` is added inside each exponential.
+    """
 
     margin: Literal["relative", "binary"] = "relative"
     name: str = field(default="", compare=False)
@@ -122,9 +126,10 @@ class Logistic:
         one_of(self.margin, "margin", ("relative", "binary"))
 
     def risk(self, problem: Description) -> Contrasts:
-        """This loss on the problem's rows. It has the hinge's contrasts, with targets of 0."""
+        """This loss on the problem's rows. It has the hinge's contrasts, with default targets of 0."""
         table = Hinge(self.margin, aggregate="max").risk(problem).table
-        table = table._replace(target=np.minimum(table.target, 0.0), top=1, power=LOGISTIC)
+        target = np.minimum(table.target, 0.0) if problem.cost is None else table.target
+        table = table._replace(target=target, top=1, power=LOGISTIC)
         return Contrasts(table, problem, 1, one_slack=True)
 
 

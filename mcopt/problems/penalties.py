@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from ..arrays import Floats
-from ..proofs import norms
+from ..proofs import norms, parts
 from ..proofs.rounding import UNIT, Enclosure
 from .validation import one_of, positive
 
@@ -105,6 +105,32 @@ class Penalty:
             if len(kept) == len(active):
                 return float(t)
             active = kept
+
+
+class NoPenalty(parts.Penalty):
+    """`penalty=None`."""
+
+    non_negative = True
+
+    def __reduce__(self) -> str:
+        return "NONE"
+
+    def value(self, W: Floats) -> float:
+        """Zero."""
+        return 0.0
+
+    upper = value
+
+    def subgradient(self, W: Floats) -> Floats:
+        """Zeros."""
+        return np.zeros_like(W)
+
+    def expression(self, W: Any) -> Any:
+        """Zero, in cvxpy."""
+        return 0 * W[0, 0]
+
+
+NONE = NoPenalty()
 
 
 def square(W: Floats) -> float:

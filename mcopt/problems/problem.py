@@ -27,13 +27,16 @@ class Problem(Description):
 
     X: an array, a DataFrame or a SciPy sparse matrix; or a map of your own.
     y: sortable labels. `classes` lists those with positive weight, in the order of W's rows.
+        A custom loss may take an n x K matrix of targets instead.
     loss: a name, a value from `mcopt.losses`, or a cvxpy function `(scores, onehot)` that
-        returns a value per row. `row_data`, if given, is its third argument.
-    penalty: a name, a value from `mcopt.penalties`, or a cvxpy function of W.
+        returns a value per row. `row_data`, if given, is its third argument, and a keyword-only
+        `coef` receives W. `outputs` is its number of scores, if not K.
+    penalty: a name, a value from `mcopt.penalties`, a cvxpy function of W, or None. A cvxpy
+        function may have variables of its own, and return `(value, constraints)`.
     C: 1 by default; infinite for a hard margin. Or give `lam`, for `C = 1 / (lam * sum u)`.
     intercept: "free", "none", or "penalized" (a constant feature inside the penalty).
     sample_weight, class_weight: their product is u. Weight 0 removes a row.
-    cost: required margins `cost[true, other]`, for the losses that compare two scores.
+    cost: required margins `cost[true, other]`, for a named loss.
     constraints: a function `(W, b)` that returns a list of cvxpy constraints.
     sum_to_zero: subtract each row's mean score before the loss.
 
@@ -60,21 +63,20 @@ class Problem(Description):
         constraints: Callable[..., Any] | None = None,
         row_data: Any = None,
         sum_to_zero: bool = False,
+        outputs: int | None = None,
     ) -> None:
+        outputs = None if outputs is None else validation.count(outputs, "outputs")
         features = reading.read_map(X)
         n_given = features.shape[0]
         weights = validation.as_weights(sample_weight, n_given)
-        if hasattr(loss, "read"):
-            targets = loss.read(y, weights)
-        else:
-            targets = validation.read_targets(y, weights, class_weight)
+        targets = reading.read_targets(y, weights, class_weight, loss)
         rows, classes, labels, weights = map(validation.frozen, targets)
         if lam is not None:
             if C is not None:
                 raise ValueError("give C or lam, not both")
             C = 1 / (validation.positive(lam, "lam", finite=True) * math.fsum(weights))
         features = features if len(rows) == n_given else features.take(rows)
-        given = loss, penalty, 1.0 if C is None else C, intercept, cost, constraints
+        given = loss, penalty, 1.0 if C is None else C, intercept, cost, constraints, outputs
         raw = Description(features, rows, n_given, classes, labels, weights, *given)
         self._settle(raw, row_data, sum_to_zero)
 
@@ -98,6 +100,15 @@ class Problem(Description):
         """The same problem at another C, sharing the data."""
         return self.replace(C=C)
 
+    def knowing(self, own: Mapping[str, Floats]) -> Self:
+        """This problem with its parts' own variables held at these values, to save their solves."""
+        problem = type(self).__new__(type(self))
+        vars(problem).update(vars(self))
+        for name, values in own.items():
+            if hasattr(part := getattr(self, name), "knowing"):
+                vars(problem)[name] = part.knowing(values)
+        return problem
+
     def __setattr__(self, name: str, value: Any) -> None:
         raise dataclasses.FrozenInstanceError(
             f"a Problem is frozen; use `replace`, and do not set {name}"
@@ -119,6 +130,7 @@ class Problem(Description):
         fields["cost"] = reading.read_cost(self)
         fields["penalty"] = reading.read_penalty(self)
         fields["constraints"] = reading.read_constraints(self)
+        reading.check_variables(self)
         reading.check_C(self)
         fields["risk"] = self.loss.risk(self)
 
@@ -145,7 +157,7 @@ class Problem(Description):
         if self.constraints is not None and not self.constraints.hold(W, b):
             return math.inf
         penalty: float = self.penalty.value(self.inside_penalty(W, b))
-        row_losses = self.risk.losses(scores)
+        row_losses = self.risk.seeing(W).losses(scores)
         if self.hard:
             return penalty if row_losses.max() <= FEASIBILITY else math.inf
         return penalty + self.C * float(self.weights @ row_losses)
@@ -155,6 +167,8 @@ class Problem(Description):
         W, b = self.point(coef, intercept)
         scores = bounds.scores(self, W, b)
         value = self.value(W, b, scores.value)
+        if not self.certifiable:
+            return value
         doubt = bounds.upper_bound(self, W, b, scores) - value
         if not doubt <= ACCURACY * abs(value) and hasattr(self.features, "matrix"):
             return self.value(W, b, bounds.scores(self, W, b, precise=True).value)
@@ -163,7 +177,18 @@ class Problem(Description):
     def margins(self, coef: Any, intercept: Any = None) -> Floats:
         """Per row: the true label's score less the best other. NaN for a removed row."""
         scores = self.scores(*self.point(coef, intercept))
-        return self.by_given_row(margins(scores, self.labels), math.nan)
+        labels = self.labels.argmax(axis=1) if self.labels.ndim == 2 else self.labels
+        return self.by_given_row(margins(scores, labels), math.nan)
+
+    def project(self, coef: Any, intercept: Any = None) -> tuple[Floats, Floats]:
+        """The nearest `(coef, intercept)` that meets the side constraints."""
+        W, b = self.point(coef, intercept)
+        if self.constraints is None:
+            return W.copy(), b
+        if (point := self.constraints.nearest(W.copy(), b, self.intercept != "none")) is None:
+            self.constraints.require_feasible(self.intercept != "none")
+            raise ValueError("no point was found that meets the side constraints to rounding")
+        return point  # type: ignore[no-any-return]
 
     def subgradient(
         self, coef: Any, intercept: Any = None, rows: Any = None
@@ -171,24 +196,32 @@ class Problem(Description):
         """A subgradient of the objective, as `(g_coef, g_intercept)`.
 
         With `rows` (numbers of X's rows, repeats allowed) it is an estimate from those alone,
-        unbiased when they are drawn uniformly.
+        unbiased when they are drawn uniformly. Side constraints are left to `project`.
         """
-        if self.hard or self.constraints is not None:
+        if self.hard:
             raise ValueError(
-                "a hard margin or a side constraint makes the objective infinite in places, "
-                "so it has no subgradient there; use a finite C and no constraints"
+                "a hard margin makes the objective infinite in places, "
+                "so it has no subgradient there; use a finite C"
             )
         W, b = self.point(coef, intercept)
         features, costs, batch = self.features, self.C * self.weights, None
+        risk, coupled = self.risk.seeing(W), hasattr(self.risk, "weight_slope")
         if rows is not None:
             drawn = self._places(rows)
             batch = drawn[drawn >= 0]
             features, costs = features.take(batch), costs[batch] * self.n_given / len(drawn)
         count_rows(len(costs))
-        slopes = self.risk.slopes(features.apply(W) + b, batch) * costs[:, None]
+        if coupled:  # rows may share variables, so all are evaluated
+            scores = self.scores(W, b)
+            slopes = risk.slopes(scores)[slice(None) if batch is None else batch]
+        else:
+            slopes = risk.slopes(features.apply(W) + b, batch)
+        slopes = slopes * costs[:, None]
         g_penalty, d = self.penalty.subgradient(self.inside_penalty(W, b)), self.shape[1]
         g_intercept = slopes.sum(axis=0) + (g_penalty[:, d] if self.penalized else 0.0)
         g_coef = g_penalty[:, :d] + features.adjoint(slopes)
+        if coupled:
+            g_coef += risk.weight_slope(scores)
         return g_coef, g_intercept * (self.intercept != "none")
 
     @cached_property

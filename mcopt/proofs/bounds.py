@@ -37,7 +37,8 @@ def scores(problem: Objective, W: Floats, b: Floats, precise: bool = False) -> E
 
 def upper_bound(problem: Objective, W: Floats, b: Floats, enclosed: Enclosure) -> float:
     """A number above the objective at a point, given its scores. Side constraints are not seen."""
-    bound = up(problem.penalty.upper(problem.inside_penalty(W, b)) + problem.risk.upper(enclosed))
+    risk = problem.risk.seeing(W).upper(enclosed)
+    bound = up(problem.penalty.upper(problem.inside_penalty(W, b)) + risk)
     return math.inf if math.isnan(bound) else float(bound)
 
 
@@ -71,12 +72,12 @@ def pulls(problem: Objective, minorant: Minorant) -> tuple[Enclosure, Enclosure]
 
 
 def lower_bound(
-    problem: Objective, minorant: Minorant, V: Enclosure, net: Enclosure
+    problem: Objective, minorant: Minorant, V: Enclosure, net: Enclosure, balanced: bool = False
 ) -> tuple[float, float]:
     """A number below the optimum, from a minorant and its `pulls`; and the share t of it used."""
     X, penalty, offset, floor = problem.features, problem.penalty, minorant.offset, minorant.floor
     by_column = minorant.low is not None
-    if problem.intercept == "free":  # pass to a balanced minorant, which is known to lie near
+    if problem.intercept == "free" and not balanced:  # a balanced minorant is known to lie near
         moved, lowered = problem.risk.rebalancing(minorant, up(abs(net.value) + net.error))
         if moved == math.inf:
             return -math.inf, 1.0

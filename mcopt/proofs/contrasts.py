@@ -82,7 +82,7 @@ def rebalancing(table: Table, net: Floats) -> tuple[float, float]:
     removed = float(up(len(net) * net.sum(), len(net)))
     price = max(float(table.target.max()), 0.0)
     if table.power == LOGISTIC:  # an entropy is steepest if every multiplier loses the same
-        price = 2 + max(math.log(table.target.shape[1] * table.cap.sum()) - math.log(removed), 0.0)
+        price += 2 + max(math.log(table.target.shape[1] * table.cap.sum()) - math.log(removed), 0.0)
     return 2 * removed, up(price * removed)
 
 
@@ -104,6 +104,7 @@ def _largest_losses(
         g, count = table.line[i], 0
         for j in range(m):
             violation = table.target[g, j] + (high[table.minus[g, j]] - low[table.plus[g, j]])
+            violation += 4 * UNIT * abs(table.target[g, j]) * (table.power == LOGISTIC)
             if (violation > 0 or table.power == LOGISTIC) and table.target[g, j] > ABSENT:
                 v[count], count = violation, count + 1
         loss = 0.0
@@ -150,7 +151,8 @@ def _minorant(
                 return math.inf
             if value and table.target[g, j] == ABSENT:
                 return math.inf
-            gain, spent, previous = gain + value * table.target[g, j], spent + value, j
+            gain += value * (table.target[g, j] - slop * abs(table.target[g, j]))
+            spent, previous = spent + value, j
             lost += _add(head, tail, table.plus[g, j], value, correction)
             lost += _add(head, tail, table.minus[g, j], -value, -correction)
             excess = max(excess, value / cap if table.power == 1 else 1.0)
@@ -163,7 +165,7 @@ def _minorant(
             cap = max(cap, spent * (1 + 2 * slop))
             price = _entropy(a.values[first:end], spent, cap, slop)
             excess = max(excess, cap / table.cap[i])
-        gains[i], mass[i] = gain * (1 - slop) - price - TINY * (1 + 1 / cap), 2 * spent * (1 + slop)
+        gains[i], mass[i] = gain - price - TINY * (1 + 1 / cap), 2 * spent * (1 + slop)
         share = head[K] / K  # of the pull on the origin, which is the mean of centred scores
         whole, missed = two_product(share, float(K))
         rest = (head[K] - whole - missed + tail[K]) / K

@@ -64,6 +64,10 @@ class Risk(Protocol):
     floor: float = -math.inf  # a lower bound that needs no multipliers
     resolution: float = 0.0  # the rounding of its value at scores of zero
 
+    def seeing(self, W: Floats) -> "Risk":
+        """The risk at these weights, if it depends on them by more than the scores."""
+        return self
+
     def losses(self, scores: Floats) -> Floats:
         """Each row's loss, unweighted."""
 

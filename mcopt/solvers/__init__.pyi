@@ -1,6 +1,7 @@
 from .ascent import Coordinate as Coordinate
 from .exact import Exact as Exact
 from .generator import count_rows as count_rows
+from .interior import Interior as Interior
 from .newton import Newton as Newton
 from .paths import path as path
 from .protocol import Solver as Solver

@@ -32,7 +32,8 @@ class Design:
     energy: each column's mean square, with rows divided by their lengths.
     """
 
-    def __init__(self, features: Features, intercept: str, rotate: bool) -> None:
+    def __init__(self, features: Features, intercept: str, rotate: bool, whole: bool) -> None:
+        self.whole = whole
         X, self.lengths = features.matrix, row_lengths(features)
         self.intercept, self.width = intercept, X.shape[1]
         self.free = intercept == "free"
@@ -47,15 +48,18 @@ class Design:
         self.ridge[-1] = not self.free
 
     @classmethod
-    def of(cls, problem: Problem, rotate: bool = False) -> "Design":
-        """The problem's design. Problems that share their `Features` share the work and memory."""
-        own, key = problem.features, (cls, problem.intercept, rotate)
+    def of(cls, problem: Problem, rotate: bool = False, whole: bool = False) -> "Design":
+        """The problem's design. Problems that share their `Features` share the work and memory.
+
+        If `whole`, even a feature that no row uses keeps its weights.
+        """
+        own, key = problem.features, (cls, problem.intercept, rotate, whole)
         if not hasattr(own, "derived"):  # a map of the user's
-            return cls(Features.of(own.matrix, borrow=True), problem.intercept, rotate)
+            return cls(Features.of(own.matrix, borrow=True), *key[1:])
         pool = own.pool or own
         with _building:
             if key not in pool.derived:
-                pool.derived[key] = cls(pool, problem.intercept, rotate)
+                pool.derived[key] = cls(pool, *key[1:])
         design: Design = copy.copy(pool.derived[key])
         if own is not pool and own.rows is not None:
             rows = own.rows if pool.rows is None else np.searchsorted(pool.rows, own.rows)
@@ -95,7 +99,7 @@ class Design:
         order = np.argsort(
             -np.minimum(uses, np.iinfo(np.int16).max).astype(np.int16), kind="stable"
         )
-        shared = order[: max(np.count_nonzero(uses > rotate), 1)]
+        shared = order if self.whole else order[: max(np.count_nonzero(uses > rotate), 1)]
         axis, entry = np.full(d + constant, -1), np.ones(d + constant)
         axis[shared] = np.arange(len(shared))
         # Features of one row alone, half of a text's, need one axis between them.
@@ -137,6 +141,15 @@ class Design:
         if self.intercept == "none":
             return coef, np.zeros(len(U))
         return uncentred(coef, W[:, -1], self.centre) if self.free else (coef, W[:, -1])
+
+    def outward_map(self, K: int) -> Any:
+        """`outward` as a sparse matrix: from U row by row, to `coef` row by row and `intercept`."""
+        d, size = self.width, self.width + (self.intercept != "none")
+        axes = sparse.csr_array(sparse.eye_array(size) if self.axes is None else self.axes)
+        to_intercept = sparse.csr_array(np.r_[-self.centre, 1.0][None, :size]) @ axes
+        return sparse.vstack(
+            [sparse.kron(sparse.eye_array(K), part, "csr") for part in (axes[:d], to_intercept)], "csr"
+        )
 
 
 @bare_kernel

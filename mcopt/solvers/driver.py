@@ -13,11 +13,12 @@ from ..arrays import Floats
 from ..compiled import costs
 from ..compiled.threads import blas_threads, own_threads
 from ..problems import Problem
-from .certifying.certificate import Certificate
+from ..problems.memory import TooLargeError
+from .certifying.certificate import Certificate, Proof
 from .certifying.monitor import SeparabilityMonitor
 from .clock import QUIET, Clock, ProgressBar
 from .newton import Newton
-from .protocol import Iterate, Run, Solver, Spacing, Step, trace
+from .protocol import Iterate, Priced, Run, Solver, Spacing, Step, trace
 from .registry import Auto
 from .solution import Solution, Stop
 from .stopping import StoppingRule
@@ -62,6 +63,8 @@ class Driver:
         run = Run(
             tol, max_iter, lambda: max_time - clock.seconds(), rng, start, bool(self.callback)
         )
+        if problem.constraints is not None:
+            problem.constraints.require_feasible(problem.intercept != "none")
         origin = start or Iterate(certificate.coef, certificate.intercept)
         self.step = first = Step(0, 0.0, lambda: origin)
         name = "auto" if self.is_reference else self.solver.name
@@ -88,6 +91,7 @@ class Driver:
             stopped="tol" if met else stopped,
             iterations=self.step.iterations,
             history=self.history,
+            last=self.last,
             note="" if met or run.seconds_left() <= 0 else rule.obstacle(certificate.allowed(tol)),
             seconds=clock.seconds(),
         )
@@ -124,7 +128,7 @@ class Driver:
         """Under a hard margin, a call on the best solver, unless that is the one running."""
         problem = self.problem
         if not problem.hard or (
-            problem.certifiable and self.solver in (Newton(), Auto().choose(problem))
+            problem.is_plain and self.solver in (Newton(), Auto().choose(problem))
         ):
             return None
 
@@ -143,13 +147,19 @@ class Driver:
         If `graded`, one without multipliers takes its bound from a reference solve.
         """
         certificate, self.judged = self.certificate, step
-        coef, intercept, self.multipliers = step.iterate()
-        certificate.offer_point(coef, intercept)
-        if self.multipliers is not None:
-            certificate.offer_multipliers(self.multipliers)
+        coef, intercept, multipliers = step.iterate()
+        self.last, usable = (coef.copy(), intercept.copy()), certificate.can_use(multipliers)
+        self.multipliers = multipliers.own if isinstance(multipliers, Priced) else multipliers
+        certificate.offer_point(coef, intercept, multipliers)
+        if usable:
+            certificate.offer_multipliers(multipliers)
         elif graded and not self.is_reference:
             with self.clock.paused():
                 certificate.borrow_bound(reference(self.problem))
+                if not self.problem.is_plain:
+                    certificate.approach(reference(self.problem))
+        if isinstance(multipliers, Proof):
+            self.multipliers = None
         trace("certificate", step.iterations, **(bounds := self._bounds()))
         record = {
             "iterations": step.iterations,
@@ -157,7 +167,7 @@ class Driver:
             "passes": step.passes,
             **bounds,
             "last_primal": certificate.latest[0],
-            "last_dual": -math.inf if self.multipliers is None else certificate.latest[1],
+            "last_dual": certificate.latest[1] if usable else -math.inf,
             "passes_assumed": step.assumed,
         }
         if self.history and self.history[-1]["passes_assumed"] and not step.assumed:
@@ -184,10 +194,11 @@ def reference(problem: Problem) -> Certificate:
     if problem not in _references:
         twin = problem.replace()  # the value must not keep the key alive
         _references[problem] = Certificate(twin)
-        if twin.certifiable and Auto().choose(twin).refusal(twin) is None:
+        if Auto().choose(twin).refusal(twin) is None:
             digits = REFERENCE_DIGITS[not hasattr(twin.risk, "table")]
             tol = Auto().choose(twin).default_tol(twin) / 10**digits
-            _references[problem] = _best_effort(twin, tol)
+            with suppress(TooLargeError):
+                _references[problem] = _best_effort(twin, tol)
     return _references[problem]
 
 

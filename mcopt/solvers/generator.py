@@ -59,7 +59,7 @@ class UserSolver(Solver):
         coef, intercept, multipliers = Iterate(*point)
         if not (np.abs(coef) <= LARGEST_VALUE).all():
             raise ValueError(f"{self.name} diverged: its weights are NaN or overflowing")
-        if hasattr(problem.risk, "whole"):
+        if hasattr(problem.loss, "title"):
             multipliers = None  # slopes alone give no bound on a cvxpy loss, so the reference does
         elif multipliers is not None:
             multipliers = np.asarray(multipliers)

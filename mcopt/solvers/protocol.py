@@ -22,6 +22,13 @@ class Iterate(NamedTuple):
     multipliers: Any = None
 
 
+class Priced(NamedTuple):
+    """Multipliers under linear side constraints: the risk's, and a price for each of their rows."""
+
+    own: Any
+    prices: Floats
+
+
 class Step(NamedTuple):
     """A solver's report after a bounded amount of work.
 

@@ -1,13 +1,14 @@
 """Solvers by name, and the choice among them."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from ..problems import Problem
+from ..problems.description import NoOptimumError
 from .ascent import Coordinate
 from .generator import UserSolver
+from .interior import Interior
 from .newton import Newton
 from .protocol import Run, Solver, Step
 from .smoothing import Smoothing
@@ -23,8 +24,8 @@ class Auto(Solver):
     """The fastest solver that can take the problem."""
 
     def choose(self, problem: Problem) -> Solver:
-        """The first that does not refuse. Clarabel takes whatever cvxpy can state."""
-        for solver in (Newton(handover=0.0), Smoothing()):
+        """The first that does not refuse."""
+        for solver in (Newton(handover=0.0), Smoothing(), Interior()):
             if solver.refusal(problem) is None:
                 return WithFallback(solver)
         return resolve("clarabel")
@@ -74,12 +75,15 @@ class WithFallback(Solver):
             return
         yield last._replace(due=True)
         left = run._replace(max_iter=run.max_iter - last.iterations, start=None)
-        with suppress(ValueError):  # it finds no optimum, so the bounds so far must stand
+        try:
             for step in Exact().steps(problem, left):
                 if step.iterations:
                     counts = last.iterations + step.iterations, last.passes + step.passes
                     step = step._replace(iterations=counts[0], passes=counts[1], solver="clarabel")
                 yield step if step.solver else last._replace(due=False, converged=False)
+        except ValueError as error:  # unless there may well be no optimum, the bounds so far stand
+            if isinstance(error, NoOptimumError) and not problem.is_plain:
+                raise
 
 
 NAMED: dict[str, type[Solver]] = {
@@ -87,6 +91,7 @@ NAMED: dict[str, type[Solver]] = {
     "newton": Newton,
     "coordinate": Coordinate,
     "smoothing": Smoothing,
+    "interior": Interior,
     "subgradient": Subgradient,
 }
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..arrays import Floats, Ints
 from ..problems.description import spread
+from ..problems.penalties import NONE
 from ..proofs.rounding import up
 from .certifying.certificate import Certificate
 
@@ -36,10 +37,12 @@ class Solution:
     primal, dual: both hold in exact arithmetic. `primal` is the objective at `coef`, rounded up.
     gap: `(primal - dual) / |primal|`; 0 if they are within the rounding of the objective at zero.
     radius: `coef` is at most this far from the optimal one (infinite without an L2 penalty).
-    status: "optimal" if the gap met `tol`, "limit" if not, "unverified" if no bound exists.
+    status: "optimal" if the gap met `tol`, "limit" if not, "unverified" if no optimum need exist.
     stopped: what ended the run; "finished" means that the solver itself did.
     note: what is known to have kept the gap from `tol`, if anything.
     support: the user's numbers of the rows that have a multiplier.
+    prices: a multiplier for each side constraint, with cvxpy's shape and sign.
+    last: `(coef, intercept)` of the solver's last step, as it gave them.
     history: a dict for each checkpoint, with iterations, seconds, passes, and the best primal,
         dual and gap so far. `last_primal` and `last_dual` are those of that step alone.
     """
@@ -60,6 +63,8 @@ class Solution:
     seconds: float = 0.0
     history: list[dict[str, Any]] = field(default_factory=list)
     note: str = ""
+    prices: list[Any] | None = None
+    last: tuple[Floats, Floats] | None = None
 
     @property
     def multipliers(self) -> Floats | None:
@@ -84,22 +89,25 @@ class Solution:
             multipliers = multipliers[:, 0] if problem.binary else multipliers
         convexity = problem.penalty.l2
         bounded = convexity and math.isfinite(primal) and math.isfinite(dual)
-        unverified = not problem.certifiable and math.isfinite(primal)
+        if unverified := certificate.gap > tol and bool(why := _no_proof(certificate, run["stopped"])):
+            run["note"] = why
+        slacks = certificate.known.risk.seeing(certificate.coef).slacks(scores)
         return cls(
             coef=np.ascontiguousarray(certificate.coef),
             intercept=certificate.intercept,
             primal=primal,
-            dual=dual,
+            dual=min(dual, primal) if problem.constraints or not problem.certifiable else dual,
             gap=certificate.gap,
             radius=up(math.sqrt(2 * abs(primal - dual) / convexity)) if bounded else math.inf,
             status="optimal"
             if certificate.gap <= tol
             else "unverified"
-            if unverified and run["stopped"] == "finished"
+            if unverified
             else "limit",
             tol=tol,
-            kept=Kept(problem.rows, problem.n_given, multipliers, problem.risk.slacks(scores)),
+            kept=Kept(problem.rows, problem.n_given, multipliers, slacks),
             support=support,
+            prices=certificate.prices,
             **run,
         )
 
@@ -126,3 +134,18 @@ class Solution:
         head = f'<tr><th colspan="2">{title}</th></tr>'
         body = "".join(f"<tr><th>{name}</th><td>{text}</td></tr>" for name, text in rows.items())
         return f"<table><thead>{head}</thead><tbody>{body}</tbody></table>"
+
+
+def _no_proof(certificate: Certificate, stopped: Stop) -> str:
+    """Why a gap may be beyond any solver's reach, if so."""
+    problem = certificate.problem
+    if not math.isfinite(certificate.primal) or problem.certifiable:
+        return ""
+    if problem.penalty is NONE and (stopped == "finished" or certificate.dual <= problem.risk.floor):
+        return (
+            "with no penalty the least value may be reached only at infinity, as on separable "
+            "data, and no multipliers prove it; `last` is the solver's last iterate"
+        )
+    if stopped == "finished" and not (hasattr(problem.penalty, "expression") or hasattr(problem.penalty, "conjugate")):
+        return "the penalty has neither a `conjugate` nor an `expression` in cvxpy"
+    return ""

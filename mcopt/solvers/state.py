@@ -42,10 +42,10 @@ class State:
         )  # fmt: skip
         if start is not None:
             self.U = self.design.inward(start.coef, start.intercept)
-            if problem.shift_invariant and not self.model.penalty.l1:
+            if problem.shift_invariant and self.model.is_named and not self.model.penalty.l1:
                 self.U -= self.U.mean(axis=0)  # the optimum has none, and Newton would keep it
             if start.multipliers is not None:
-                self.adopt(start.multipliers)
+                self.adopt(getattr(start.multipliers, "own", start.multipliers))
                 self.recount()
         self.room = self._new_room()
 
@@ -93,6 +93,7 @@ class State:
                 alpha.ravel()[self.room.values.places[: len(unstored)]] = unstored
             U = self.model.point(self.U) if self.shown is None else self.shown
             stretched = due and progress.stretch != 1
-            return Iterate(*self.design.outward(progress.stretch * U if stretched else U), alpha)
+            point = self.design.outward(progress.stretch * U if stretched else U)
+            return Iterate(*point, self.model.multipliers(alpha, self.U))
 
         return Step(progress.iterations, progress.passes, iterate, due, converged, **report)

@@ -61,12 +61,6 @@ class CustomRisk(Risk):
         self.whole, self.each_kind, self.batch = whole, each_kind, batch
         self.kinds, self.costs = kinds, costs
 
-    @property
-    def foreign_atom(self) -> str | None:
-        """The name of an atom that cannot be smoothed, if the loss has one."""
-        atoms = (atom for block in self.whole.blocks for atom in block.tape.foreign)
-        return next((type(atom).__name__.removesuffix("Approx") for atom in atoms), None)
-
     def losses(self, scores: Floats) -> Floats:
         """Each row's loss, unweighted."""
         return self.whole.near(scores).values
@@ -76,8 +70,7 @@ class CustomRisk(Risk):
         slopes = self.whole.near(scores).slopes if rows is None else self._batched(scores, rows)
         if not np.isfinite(slopes).all():
             raise ValueError(
-                "the loss has no finite subgradient at these scores: it overflows, they are "
-                "outside its domain, or cvxpy cannot differentiate it; solver='clarabel' needs none"
+                "the loss has no finite subgradient at these scores: it overflows"
             )
         return slopes
 

@@ -4,7 +4,7 @@ cvxpy's own `grad` builds a sparse Jacobian for every atom, which is far too slo
 """
 
 from collections.abc import Callable, Iterator
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import cvxpy as cp
@@ -16,8 +16,7 @@ from ...proofs.rounding import UNIT, gamma
 from . import affine, atoms, internals
 from .affine import Map
 from .atoms import Local, line_sums
-
-DOMAIN_SLACK = 1e-8  # an exact solver's answer may miss an atom's domain by this much
+from .stated import Stated
 
 
 class Result(NamedTuple):
@@ -44,43 +43,53 @@ class Node(NamedTuple):
 
 
 RISING, EVEN = (lambda r, x: r,), (np.copysign,)
-UNKNOWN = (*RISING, *EVEN, lambda r, x: -r)
 
 
 class Traced:
-    """What a user's function returned, for a variable of ours."""
+    """A statement that has a tape."""
 
-    def __init__(self, expression: Any, variable: Any) -> None:
-        self.expression, self.variable = expression, variable
+    def __init__(self, stated: Stated) -> None:
+        self.stated, self.variable = stated, stated.inputs[0]
 
     def __reduce__(self) -> tuple[Any, ...]:  # a tape holds closures, and is quick to make again
-        return Traced, (self.expression, self.variable)
+        return Traced, (self.stated,)
 
     @cached_property
     def tape(self) -> "Tape":
         """The expression, ready to evaluate."""
-        return Tape(self.expression, self.variable)
-
-    def at(self, argument: Any) -> Any:
-        """The expression, with another in place of the variable."""
-        return substituted(self.expression, [self.variable], [argument])
+        return Tape(self.stated.value, self.variable)
 
 
-def substituted(tree: Any, variables: list[Any], arguments: list[Any]) -> Any:
-    """A copy of an expression or a constraint, with arguments in place of variables."""
-    return tree.tree_copy(dict(zip(map(id, variables), arguments, strict=True)))
+def obstacle(stated: Stated) -> str:
+    """Why a statement has no tape, if it has none. A tape must agree with cvxpy at a trial."""
+    if stated.own or stated.constraints:
+        return "variables or constraints of its own"
+    if len(stated.inputs) > 1:
+        return "a view of the weights"
+    if any(isinstance(node, cp.Expression) and node.is_complex() for node in stated.nodes):
+        return "complex numbers"
+    trial = np.random.default_rng(0).normal(size=stated.inputs[0].shape)
+    try:
+        near = Expansion(Tape(stated.value, stated.inputs[0]), trial)
+        ours, _, _ = near.value, near.hessian_times(near.slope), near.error(0.0)
+    except NoRule as atom:
+        return f"the atom {atom}, which has no rule for smoothing"
+    except (ValueError, IndexError, TypeError, NotImplementedError):
+        ours = np.empty(0)
+    theirs = stated.evaluate([trial], {}, 0.0)[0]
+    agrees = ours.shape == theirs.shape and np.allclose(ours, theirs, rtol=1e-9)
+    return "" if agrees else "an expression of an unusual shape"
+
+
+class NoRule(ValueError):
+    """An atom is not among `atoms`."""
 
 
 class Tape:
-    """An expression of one variable, as a list of steps. Place 0 is the variable itself.
-
-    `foreign` lists the atoms that have no rule here, or are infinite in places. cvxpy evaluates
-    and differentiates those, and they can be neither smoothed nor differentiated twice.
-    """
+    """An expression of one variable, as a list of steps. Place 0 is the variable itself."""
 
     def __init__(self, expression: Any, variable: Any) -> None:
         self.nodes: list[Node] = []
-        self.foreign: list[Any] = []
         self.non_negative: bool = expression.is_nonneg()
         self.places: dict[int, tuple[Any, int]] = {id(variable): (variable, 0)}
         if expression.is_constant():
@@ -93,6 +102,8 @@ class Tape:
         return self.places[id(expression)][1]
 
     def _record(self, atom: Any) -> int:
+        if not isinstance(atom, internals.Atom):
+            raise NoRule(type(atom).__name__)
         if (simpler := atoms.simplified(atom)) is not None:
             return self._place(simpler)
         live = [j for j, argument in enumerate(atom.args) if argument.variables()]
@@ -104,13 +115,12 @@ class Tape:
             lines = self._add_map(inputs[0], affine.as_lines(atom.args[0].shape, atom.axis))
             column = self._add([lines], partial(_curved, rule), worst)
             return self._add_map(column, affine.reshaping((atom.size, 1), atom.shape))
+        if not isinstance(atom, internals.Affine):
+            raise NoRule(type(atom).__name__.removesuffix("Approx"))
         values = [np.zeros(x.shape) if x.variables() else _dense(x.value) for x in atom.args]
-        if isinstance(atom, internals.Affine):
-            constant = _dense(atom.numeric(list(values))).reshape(atom.shape)
-            maps = [affine.linear_part(atom, j, values) for j in live]
-            return self._add(inputs, partial(_affine, maps, constant if constant.any() else None))
-        self.foreign.append(atom)
-        return self._add(inputs, partial(_foreign, atom, live, values), UNKNOWN)
+        constant = _dense(atom.numeric(list(values))).reshape(atom.shape)
+        maps = [affine.linear_part(atom, j, values) for j in live]
+        return self._add(inputs, partial(_affine, maps, constant if constant.any() else None))
 
     def _add(self, inputs: list[int], evaluate: Evaluate, worst: Any = ()) -> int:
         self.nodes.append(Node(inputs, evaluate, worst))
@@ -123,7 +133,7 @@ class Tape:
 class Expansion:
     """A tape's expression near a point, with its kinks smoothed by `mu` about `centres`.
 
-    Derivatives are those of the sum of its entries. Outside its domain the value is infinite.
+    Derivatives are those of the sum of its entries. A value that overflows is infinite.
     """
 
     @np.errstate(all="ignore")
@@ -238,31 +248,6 @@ def _curved(rule: atoms.Rule, inputs: list[Floats], mu: float, centre: Any) -> R
     slope, entrywise = local.slope, local.slope.shape == local.value.shape
     apply = (lambda x: slope * x) if entrywise else (lambda x: line_sums(slope * x))
     return Result(local.value, [Map(apply, lambda g: slope * g)], local)
-
-
-def _foreign(
-    atom: Any, live: list[int], constants: list[Floats], inputs: list[Floats], *_: Any
-) -> Result:
-    """Ask cvxpy. Entries outside the domain get the value NaN, and a missing slope is NaN too."""
-    values, inside = list(constants), list(constants)
-    for j, x in zip(live, inputs, strict=True):
-        least = internals.least_argument(atom, j)
-        values[j] = np.where(x >= least - DOMAIN_SLACK, np.maximum(x, least), np.nan)
-        inside[j] = np.where(values[j] > least, values[j], max(least, 0.0) + 1)
-
-    jacobians = cache(partial(internals.jacobians, atom, inside))
-
-    def adjoint(j: int, g: Floats) -> Floats:
-        if jacobians()[j] is None:
-            return values[j] * np.nan
-        slope = affine.from_jacobian(jacobians()[j], values[j].shape, atom.shape).adjoint(g)
-        return np.where(inside[j] == values[j], slope, np.nan)
-
-    def forward(_: Floats) -> Floats:
-        raise ValueError(f"the atom {type(atom).__name__} cannot be smoothed")
-
-    value = _dense(atom.numeric(values)).reshape(atom.shape)
-    return Result(value, [Map(forward, partial(adjoint, j)) for j in live])
 
 
 def _dense(value: Any) -> Floats:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from ...tables import escape_latex, printable
 from ..description import Description
 from ..losses import NAMED, Hinge, Logistic, Ranking
-from ..penalties import Penalty
+from ..penalties import NONE, Penalty
 
 TITLES = {
     "hinge": "Binary SVM",
@@ -100,9 +100,9 @@ def _lines(problem: Description) -> list[tuple[str, Line]]:
     weighted = not problem.hard and (problem.weights != 1).any()
     hinge = isinstance(problem.loss, Hinge)
     loss, constraints, definitions = _hinge(problem) if hinge else _other_loss(problem)
-    objective = _penalty(problem)
+    objective = "0" * problem.hard if problem.penalty is NONE else _penalty(problem)
     if not problem.hard:
-        objective += f" + C <sum>_i {'u_i ' * int(weighted)}{loss}"
+        objective += " + " * bool(objective) + f"C <sum>_i {'u_i ' * int(weighted)}{loss}"
         definitions.append(Line(f"C = {problem.C:g}", "u holds the row weights" * int(weighted)))
     if problem.constraints is not None:
         constraints.append(Line(f"{_name(problem.constraints, 'constraints')}(W, b)", "all hold"))
@@ -161,8 +161,13 @@ def _hinge(problem: Description) -> tuple[str, list[Line], list[Line]]:
     if loss.aggregate == "max":
         index = ""
     xi, required = f"<xi>_{{i{index}}}", "1" if problem.cost is None else '"cost"[y_i, k]'
-    floor = required if problem.hard else f"{required} - {xi}"
-    constraints = [Line(f"{margin} <ge> {floor}", f"for {scope}") for margin, scope in margins]
+    if loss.margin == "binary":
+        required = required.replace("k", "1 - y_i")
+    slack = "" if problem.hard else f" - {xi}"
+    constraints = [
+        Line(f"{margin} <ge> {1 if '$k = y_i' in scope else required}{slack}", f"for {scope}")
+        for margin, scope in margins
+    ]
     if not problem.hard:
         constraints.append(Line(f"{xi} <ge> 0"))
     term = xi + "^2" * (loss.power == 2)
@@ -178,10 +183,14 @@ _SIGNS = Line("t_i = -1, +1", "for the first class and the second")
 
 def _other_loss(problem: Description) -> tuple[str, list[Line], list[Line]]:
     if not isinstance(problem.loss, Logistic):
-        return f"{_name(problem.loss, 'loss')}(f_i, y_i)", [], []
+        weights = ", W" * getattr(problem.loss, "sees_weights", False)
+        return f"{_name(problem.loss, 'loss')}(f_i, y_i{weights})", [], []
+    has_cost = problem.cost is not None
     if problem.binary:
-        return "<log>(1 + <exp>(-t_i f_i))", [], [_SIGNS]
-    return "(<log> <sum>_k <exp> f_i[k] - f_i[y_i])", [], []
+        cost = '"cost"[y_i, 1 - y_i] - ' if has_cost else "-"
+        return f"<log>(1 + <exp>({cost}t_i f_i))", [], [_SIGNS]
+    term = '(f_i[k] + "cost"[y_i, k])' if has_cost else " f_i[k]"
+    return f"(<log> <sum>_k <exp>{term} - f_i[y_i])", [], []
 
 
 def _name(custom: Any, role: str) -> str:

@@ -45,7 +45,7 @@ def state(problem: Description, form: str) -> Any:
         return _dual(problem)
     W, b = cp.Variable(problem.shape, name="W"), cp.Variable(problem.shape[0], name="b")
     scores = scores_of(problem.X, W, None if problem.intercept == "none" else b)
-    loss, constraints = (slack_loss if form == "slack" else direct_loss)(problem, scores)
+    loss, constraints = (slack_loss if form == "slack" else direct_loss)(problem, scores, W)
     objective = penalty_of(problem.penalty, W, b if problem.penalized else None)
     if not problem.hard:
         objective += problem.C * loss
@@ -96,16 +96,16 @@ def margins_of(problem: Description, scores: Any) -> Margins:
     else:
         centred = scores @ (np.eye(K) - 1 / K) if loss.sum_to_zero else scores
         values = cp.multiply(np.where(columns == own, 1.0, -1.0), centred[rows, columns])
-    required = np.ones(len(rows)) if problem.cost is None else problem.cost[own, columns]
+    required = _required(problem)[rows, columns]
     return Margins(values, required, rows, columns, (n, K))
 
 
-def slack_loss(problem: Description, scores: Any) -> tuple[Any, list[Any]]:
+def slack_loss(problem: Description, scores: Any, W: Any = None) -> tuple[Any, list[Any]]:
     """The weighted loss in terms of slacks `xi`, and its constraints, those on margins first."""
     loss = problem.loss
     if not isinstance(loss, Hinge):
         xi = cp.Variable(scores.shape[0], name="xi")
-        return problem.weights @ xi, [_row_losses(problem, scores) <= xi]
+        return problem.weights @ xi, [_row_losses(problem, scores, W) <= xi]
     margins, required, rows, columns, shape = margins_of(problem, scores)
     if problem.hard:
         return 0, [margins >= required]
@@ -118,11 +118,11 @@ def slack_loss(problem: Description, scores: Any) -> tuple[Any, list[Any]]:
     return problem.weights @ (terms if one_each else _aggregate(loss, terms)), constraints
 
 
-def direct_loss(problem: Description, scores: Any) -> tuple[Any, list[Any]]:
+def direct_loss(problem: Description, scores: Any, W: Any = None) -> tuple[Any, list[Any]]:
     """The weighted loss without slacks. A hard margin is the constraint that no hinge is active."""
     loss = problem.loss
     if not isinstance(loss, Hinge):
-        return problem.weights @ _row_losses(problem, scores), []
+        return problem.weights @ _row_losses(problem, scores, W), []
     margins, required, rows, _, (n, _) = margins_of(problem, scores)
     if problem.hard:
         return 0, [cp.max(required - margins) <= 0]
@@ -133,9 +133,9 @@ def direct_loss(problem: Description, scores: Any) -> tuple[Any, list[Any]]:
     return problem.weights @ _aggregate(loss, cp.reshape(terms, (n, len(rows) // n), "C")), []
 
 
-def conic_loss(problem: Description, scores: Any) -> tuple[Any, list[Any]]:
+def conic_loss(problem: Description, scores: Any, W: Any = None) -> tuple[Any, list[Any]]:
     """The form for a solver: slacks for a hinge, where their constraints have the multipliers."""
-    return (slack_loss if isinstance(problem.loss, Hinge) else direct_loss)(problem, scores)
+    return (slack_loss if isinstance(problem.loss, Hinge) else direct_loss)(problem, scores, W)
 
 
 def _aggregate(loss: Hinge, terms: Any) -> Any:
@@ -144,14 +144,16 @@ def _aggregate(loss: Hinge, terms: Any) -> Any:
     return cp.sum_largest(terms, int(loss.aggregate), axis=1) / loss.aggregate
 
 
-def _row_losses(problem: Description, scores: Any) -> Any:
+def _row_losses(problem: Description, scores: Any, W: Any) -> Any:
     loss = problem.loss
     assert not isinstance(loss, Hinge)
     if not isinstance(loss, Logistic):
-        return loss.expression(scores)
+        return loss.expression(scores, *[W] * getattr(loss, "sees_weights", False))
+    costs = np.zeros((1, 1)) if problem.cost is None else problem.cost[problem.labels]
     if problem.binary:
-        return cp.logistic(-cp.multiply(_signs(problem), scores[:, 0]))
-    return cp.log_sum_exp(scores, axis=1) - cp.sum(cp.multiply(scores, _onehot(problem)), axis=1)
+        return cp.logistic(costs.sum(axis=1) - cp.multiply(_signs(problem), scores[:, 0]))
+    own = cp.sum(cp.multiply(scores, _onehot(problem)), axis=1)
+    return cp.log_sum_exp(scores if problem.cost is None else scores + costs, axis=1) - own
 
 
 def unstated(problem: Description) -> str | None:
@@ -210,8 +212,7 @@ def _multipliers(problem: Description) -> tuple[Any, Any, Any, Any]:
         alpha = cp.Variable((n, K), name="alpha")
         pull = cp.multiply(2 * onehot - 1, alpha)
         pull = pull @ (np.eye(K) - 1 / K) if problem.shift_invariant else pull
-    required = float(isinstance(loss, Hinge)) if problem.cost is None else onehot @ problem.cost
-    return alpha, _counted(problem), cp.sum(cp.multiply(required, alpha)), pull
+    return alpha, _counted(problem), cp.sum(cp.multiply(_required(problem), alpha)), pull
 
 
 def _loss_conjugate(loss: Hinge | Logistic, alpha: Any, costs: Floats) -> tuple[Any, list[Any]]:
@@ -237,6 +238,13 @@ def _loss_conjugate(loss: Hinge | Logistic, alpha: Any, costs: Floats) -> tuple[
         share <= caps / loss.aggregate,
         cp.sum(share, axis=1) <= costs,
     ]
+
+
+def _required(problem: Description) -> Floats:
+    """The margin that each term asks for. A hinge on the label's own score always asks for 1."""
+    K, one = len(problem.classes), float(isinstance(problem.loss, Hinge))
+    matrix = np.full((K, K), one) if problem.cost is None else problem.cost + one * np.eye(K)
+    return matrix[problem.labels, 1 - problem.labels][:, None] if problem.binary else matrix[problem.labels]
 
 
 def _counted(problem: Description) -> Any:

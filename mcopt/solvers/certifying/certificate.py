@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays import Floats
+from ...arrays import TINY, Floats
 from ...problems import Problem
-from ...proofs import bounds
+from ...proofs import bounds, linear
 from ...proofs.parts import Minorant
 from ...proofs.rounding import Enclosure
-from . import weights
+from ..protocol import Priced
+from . import prices, weights
 from .intercept import intercept_shift
 from .steering import STEERING_PRICE, steering
 
@@ -18,7 +19,36 @@ TIE = 1e-14  # of bounds this close, relatively, the later comes from the more a
 FINEST, COARSEST = 1e-13, 1e-6  # the range of gaps for which rounding is worth working against
 SHARE = 0.1  # rounding matters once it takes this share of the gap that is allowed
 STEERING_ROUNDS = 6  # each gains about eight digits, and a nanosecond timestamp needs thirty
+NUDGE = 1e-6  # how far, relatively, a general solver's answer may be moved to make it feasible
 HARMLESS = 1e-9  # how much the gap may grow when the intercept moves among the optimal ones
+
+
+class Proof:
+    """What proves a bound, for a `Solution`: n x m multipliers, and prices of the constraints' rows.
+
+    A solver may also offer one that has checked itself, and gives its `bound`. It then says where
+    each part's `own` variables are at the solver's point.
+    """
+
+    multipliers: Floats
+    row_prices: Any
+    bound: float
+    own: Any
+
+
+class Plane(Proof):
+    """A share of a plane below the risk, and of any prices."""
+
+    def __init__(self, risk: Any, repaired: Any, prices: Floats | None, share: float) -> None:
+        self.risk, self.repaired, self.share = risk, repaired, share
+        self.row_prices = None if prices is None else share * prices
+
+    @property
+    def multipliers(self) -> Floats:  # type: ignore[override]
+        """The risk's, as a new array."""
+        multipliers: Floats = self.risk.reported(self.repaired)
+        multipliers *= self.share
+        return multipliers
 
 
 class Certificate:
@@ -29,9 +59,12 @@ class Certificate:
         self.coef, self.intercept = np.zeros(problem.shape), np.zeros(problem.shape[0])
         self.scores: Floats | None = None
         self.primal, self.dual = math.inf, -math.inf
-        if problem.certifiable and problem.penalty.non_negative:
+        if problem.penalty.non_negative:
             self.dual = problem.risk.floor
-        self._proof: tuple[Any, float] | None = None  # repaired multipliers, and their share
+        self._proof: Proof | None = None
+        self.known = problem  # with its parts' own variables where they are at the certified point
+        self._prices: Floats | None = None
+        self._last_dual = -math.inf
         self._last_point: tuple[Floats, Floats, Floats, float] | None = None
         self._last_plane: tuple[Any, Minorant, Enclosure, Enclosure, float] | None = None
 
@@ -45,8 +78,7 @@ class Certificate:
     @property
     def latest(self) -> tuple[float, float]:
         """The bounds from the last point and the last multipliers offered, best or not."""
-        point, plane = self._last_point, self._last_plane
-        return point[-1] if point else math.inf, plane[-1] if plane else -math.inf
+        return self._last_point[-1] if self._last_point else math.inf, self._last_dual
 
     def allowed(self, tol: float) -> float:
         """The difference of the bounds that meets `tol`, from zero and from the risk's baseline."""
@@ -60,23 +92,39 @@ class Certificate:
     @property
     def multipliers(self) -> Floats | None:
         """Those that prove `dual`, with a row per example."""
-        if self._proof is None:
-            return None
-        multipliers: Floats = self.problem.risk.reported(self._proof[0])
-        multipliers *= self._proof[1]
-        return multipliers
+        return self._proof and self._proof.multipliers
 
-    def offer_point(self, W: Floats, b: Floats) -> None:
-        """Keep a copy of this point if it is the best yet, scaled to meet any hard margin."""
+    @property
+    def prices(self) -> list[Any] | None:
+        """Those of the side constraints, if `dual` rests on any."""
+        if self.problem.constraints is None:
+            return []
+        return self._proof and self.problem.constraints.prices(self._proof.row_prices)
+
+    def offer_point(self, W: Floats, b: Floats, multipliers: Any = None) -> None:
+        """Keep a copy of this point if it is the best yet, moved to meet any constraint or margin."""
         problem = self.problem
         if not math.isfinite(W.sum() + b.sum()):
             return
         if self._sums_to_zero and not weights.is_large(b):
             b = b - b.sum() / len(b)
+        known = problem.knowing(multipliers.own) if isinstance(multipliers, Proof) else problem
+        if problem.constraints is not None:
+            W, b = known.constraints.nearest(W, b, problem.intercept != "none") or (W, b)
         scores = bounds.scores(problem, W, b)
-        self._last_point = W, b, scores.value, self._judge(W, b, scores)
-        if problem.hard and (factor := weights.margin_factor(problem, scores)) != 1:
+        self._last_point = W, b, scores.value, self._judge(W, b, scores, known)
+        if problem.hard and known is problem and (factor := weights.margin_factor(problem, scores)) != 1:
             self._judge(W * factor, b * factor, bounds.scores(problem, W * factor, b * factor))
+
+    def approach(self, other: "Certificate") -> None:
+        """If the last point is not quite feasible, try a short way towards one that is."""
+        if self._last_point is None or self._last_point[-1] < math.inf or other.primal == math.inf:
+            return
+        W, b = self._last_point[:2]
+        distance = np.abs(other.coef - W).max() + np.abs(other.intercept - b).max()
+        share = min(NUDGE * (np.abs(W).max() + np.abs(b).max()) / (distance + TINY), 0.9)
+        W, b = W + share * (other.coef - W), b + share * (other.intercept - b)
+        self._judge(W, b, bounds.scores(self.problem, W, b))
 
     @property
     def _sums_to_zero(self) -> bool:
@@ -86,41 +134,61 @@ class Certificate:
         )
 
     def grade_point(self, W: Floats, b: Floats) -> None:
-        """Make this the certified point, exactly as it is."""
+        """Make this the certified point, as it is, but for a solver's error in side constraints."""
         problem = self.problem
+        if problem.constraints is not None and problem.constraints.hold(W, b):
+            W, b = problem.constraints.nearest(W, b, problem.intercept != "none") or (W, b)
         scores = bounds.scores(problem, W, b, precise=hasattr(problem.features, "matrix"))
         self.coef, self.intercept, self.scores = W.copy(), b.copy(), scores.value
         self._judge(W, b, scores)
-        if problem.hard and self._feasible(W, b) and bounds.meets_margin(problem, W, b, scores):
+        if problem.hard and _feasible(problem, W, b) and bounds.meets_margin(problem, W, b, scores):
             self.primal = problem.penalty.upper(problem.inside_penalty(W, b))
 
-    def _feasible(self, W: Floats, b: Floats) -> bool:
-        return self.problem.constraints is None or self.problem.constraints.hold(W, b)
-
-    def _judge(self, W: Floats, b: Floats, scores: Enclosure) -> float:
-        primal = (
-            bounds.upper_bound(self.problem, W, b, scores) if self._feasible(W, b) else math.inf
-        )
+    def _judge(self, W: Floats, b: Floats, scores: Enclosure, known: Problem | None = None) -> float:
+        known = known or self.problem
+        primal = bounds.upper_bound(known, W, b, scores) if _feasible(known, W, b) else math.inf
         if primal <= self.primal + TIE * abs(self.primal):
-            self.coef, self.intercept = W.copy("K"), b.copy()
+            self.coef, self.intercept, self.known = W.copy("K"), b.copy(), known
             self.scores, self.primal = scores.value, primal
         return primal
 
+    def can_use(self, multipliers: Any) -> bool:
+        """Whether these can prove a bound: the risk's alone cannot, beside some other parts."""
+        if multipliers is None or isinstance(multipliers, Proof):
+            return multipliers is not None
+        priced = self.problem.constraints is None or isinstance(multipliers, Priced)
+        return self.problem.certifiable and priced
+
     def offer_multipliers(self, multipliers: Any) -> None:
         """Keep the bound that a solver's multipliers prove, if it is the best yet."""
-        if self.problem.certifiable:
-            self._prove(self.problem.risk.repair(multipliers, self.problem.intercept == "free"))
+        problem = self.problem
+        if isinstance(multipliers, Proof):
+            self._keep(multipliers.bound, multipliers)
+        elif isinstance(multipliers, Priced):
+            repaired, self._prices = prices.repaired(problem, *multipliers)
+            self._prove(repaired)
+        elif self.can_use(multipliers):
+            self._prove(problem.risk.repair(multipliers, problem.intercept == "free"))
 
     def _prove(self, repaired: Any, precise: bool = False) -> None:
-        self._last_plane = None
-        if (minorant := self.problem.risk.minorant(repaired, precise)) is not None:
-            V, net = bounds.pulls(self.problem, minorant)
-            dual, share = bounds.lower_bound(self.problem, minorant, V, net)
-            self._last_plane = repaired, minorant, V, net, dual
-            if dual >= self.dual - TIE * abs(self.dual):
-                self.dual, self._proof = dual, (repaired, share)
-            elif self._proof is None:  # the bound is the floor's, which needs none of them
-                self._proof = repaired, 0.0
+        problem, self._last_plane, self._last_dual = self.problem, None, -math.inf
+        if (minorant := problem.risk.minorant(repaired, precise)) is None:
+            return
+        plane, balanced = (minorant, *bounds.pulls(problem, minorant)), False
+        if self._prices is not None:
+            rows, free = problem.constraints.rows, problem.intercept == "free"
+            plane, balanced = linear.priced(rows, self._prices, *plane, self.intercept if free else None)
+        dual, share = bounds.lower_bound(problem, *plane, balanced)
+        self._last_plane = None if balanced else (repaired, *plane, dual)
+        if not self._keep(dual, Plane(problem.risk, repaired, self._prices, share)):
+            # If the bound is the floor's, it needs none of them.
+            self._proof = self._proof or Plane(problem.risk, repaired, self._prices, 0.0)
+
+    def _keep(self, dual: float, proof: Proof) -> bool:
+        self._last_dual = dual
+        if better := dual >= self.dual - TIE * abs(self.dual):
+            self.dual, self._proof = dual, proof
+        return better
 
     def borrow_bound(self, other: "Certificate") -> None:
         """Take the bound of another certificate of this problem, if it is no worse."""
@@ -130,7 +198,7 @@ class Certificate:
     def refine(self, tol: float, last_chance: bool = False) -> None:
         """Work against rounding in the last iterate, if that keeps the gap from `tol`."""
         tol = min(max(tol, FINEST), COARSEST)
-        if hasattr(self.problem.features, "matrix") and not self.meets(tol):
+        if self.problem.certifiable and hasattr(self.problem.features, "matrix") and not self.meets(tol):
             self._refine_point(tol)
             if self.primal < math.inf:
                 self._refine_bound(tol, 1.0 if last_chance else STEERING_PRICE)
@@ -168,7 +236,7 @@ class Certificate:
 
     def settle_intercept(self, multipliers: Any, tol: float) -> None:
         """Apply the rules for a non-unique intercept, unless that would spoil the answer."""
-        if self.scores is None or not self.gap <= max(tol, COARSEST):
+        if self.scores is None or not (self.problem.certifiable and self.gap <= max(tol, COARSEST)):
             return
         problem, b = self.problem, self.intercept
         shift = None if multipliers is None else intercept_shift(problem, self.scores, multipliers)
@@ -185,3 +253,7 @@ class Certificate:
         if moved.gap <= allowed:
             self.coef, self.intercept = moved.coef, moved.intercept
             self.scores, self.primal = moved.scores, moved.primal
+
+
+def _feasible(problem: Problem, W: Floats, b: Floats) -> bool:
+    return problem.constraints is None or problem.constraints.hold(W, b, exactly=True)

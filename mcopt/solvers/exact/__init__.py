@@ -19,9 +19,10 @@ import numpy as np
 from ... import deadline
 from ...child import Child
 from ...problems import Problem
+from ...problems.custom.forms import compiling
 from ...problems.statements import programs
 from ..protocol import ROWS, Iterate, Run, Solver, Step, trace
-from .attempts import DIALECTS, Attempts, TooLong, compiling
+from .attempts import DIALECTS, Attempts, TooLong
 from .rescaled import Answer, entries, likely_seconds, no_answer
 
 __all__ = ["Answer", "Exact", "likely_seconds"]
@@ -72,7 +73,7 @@ class Exact(Solver):
                     programs.penalty_of(problem.penalty, W, b if problem.penalized else None),
                     [],
                 ),
-                "loss": programs.conic_loss(problem, scores),
+                "loss": programs.conic_loss(problem, scores, W),
             }
             for part, (objective, constraints) in parts.items():
                 if not cp.Problem(cp.Minimize(objective), constraints).is_qp():

@@ -1,7 +1,6 @@
 """Calls to a cvxpy solver, at ever tighter tolerances and within one run's limits."""
 
 import math
-import threading
 import time
 import warnings
 from collections.abc import Iterator
@@ -14,6 +13,8 @@ import numpy as np
 from ...arrays import TINY
 from ...compiled import costs
 from ...problems import Problem
+from ...problems.custom.forms import compiling
+from ...problems.description import NoOptimumError
 from ...problems.losses import Hinge
 from .rescaled import Answer, Rescaled, entries
 
@@ -23,8 +24,7 @@ NEARLY_HARD = 1e9  # the steepness of the loss past which a hard margin is tried
 RESCALINGS = 3  # of the objective, to about 1; two are enough unless a solve fails
 TIME_LIMITS = 1e-6, 1e9  # solvers refuse 0 and infinity
 NEVER = 1e-30  # a tolerance that no solver meets
-SETTLED = 1e-9  # the tolerance at which a solver's word ends a run that can have no certificate
-compiling = threading.Lock()  # cvxpy numbers its expressions with an unguarded counter
+SETTLED = 1e-9  # the tolerance at which a solver's word ends a run whose bound is not its own
 
 
 class TooLong(Exception):
@@ -98,11 +98,11 @@ class Attempts:
             size = None
             for status, level in self._solves(rescaled):
                 untidy.append(self._read(rescaled, tidy=False))
-                yield (answer := self._read(rescaled, tidy=problem.certifiable))
+                yield (answer := self._read(rescaled, tidy=problem.is_plain))
                 if status in cp.settings.INF_OR_UNB and not doubted:
                     doubted = True
                     self._refuse()
-                if not problem.certifiable and status == cp.OPTIMAL and level <= SETTLED:
+                if not problem.is_plain and status == cp.OPTIMAL and level <= SETTLED:
                     return
                 if math.sqrt(TINY) < abs(answer.value) < math.inf:
                     size = abs(answer.value)
@@ -135,12 +135,12 @@ class Attempts:
         data, chain, inverses = self._compile(program)
         if self.quick and max(getattr(data.get("dims"), "psd", None) or [0]) > QUICK_SIZES[2]:
             raise TooLong
-        has_optimum = _is_bounded(problem) and problem.constraints is None and not problem.hard
+        has_optimum = _is_bounded(problem) and problem.is_plain and not problem.hard
         for level in dialect.levels:
             if self.iterations >= self.max_iter:
                 return
             options = dialect.options(level, self.max_iter - self.iterations, has_optimum)
-            if problem.certifiable and not problem.penalty.l2:
+            if problem.is_plain and not problem.penalty.l2:
                 options.update(dialect.if_linear)
             left, start = float(np.clip(self.end - time.time(), *TIME_LIMITS)), time.time()
             if dialect.max_time:
@@ -175,13 +175,13 @@ class Attempts:
         """Raise if there is no optimum. Solvers confuse the reasons, so Clarabel tests each."""
         with compiling:
             problem, program = self.problem, Rescaled(self.problem).program
-        if not problem.certifiable and self._is(
+        if not problem.is_plain and self._is(
             cp.INFEASIBLE, cp.Problem(cp.Minimize(0), program.constraints)
         ):
             also = " and the hard margin" if problem.hard else ""
-            raise ValueError(f"the problem is infeasible: no point meets its constraints{also}")
+            raise NoOptimumError(f"the problem is infeasible: no point meets its constraints{also}")
         if not _is_bounded(problem) and self._is(cp.UNBOUNDED, program):
-            raise ValueError("this objective is unbounded below: it has no optimum")
+            raise NoOptimumError("this objective is unbounded below: it has no optimum")
 
     def _is(self, status: str, program: Any) -> bool:
         with compiling, warnings.catch_warnings(action="ignore"), suppress(cp.SolverError):
@@ -196,4 +196,4 @@ def _is_bounded(problem: Problem) -> bool:
 
 def _may_be_hard(problem: Problem) -> bool:
     positive_costs = problem.cost is None or (problem.cost + np.eye(len(problem.cost))).all()
-    return isinstance(problem.loss, Hinge) and problem.certifiable and bool(positive_costs)
+    return isinstance(problem.loss, Hinge) and problem.is_plain and bool(positive_costs)

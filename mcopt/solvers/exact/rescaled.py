@@ -80,7 +80,7 @@ class Rescaled:
         if not isinstance(problem.loss, Hinge):  # the multipliers of this link are the slopes
             self.scores = cp.Variable(scores.shape)
             links = [scores == self.scores]
-        loss, constraints = programs.conic_loss(problem, self.scores)
+        loss, constraints = programs.conic_loss(problem, self.scores, self.W)
         self.priced = (links + constraints)[0]
 
         named = penalty if isinstance(penalty, Penalty) else Penalty()
@@ -120,7 +120,7 @@ class Rescaled:
             idle = tidy & (duals < -self.priced.expr.value * duals.max())
             multipliers = self._table(np.where(idle, 0.0, duals))
         else:
-            multipliers = _from_slopes(problem, self.scores.value, duals)
+            multipliers = from_slopes(problem, self.scores.value, duals)
         if tidy and isinstance(problem.penalty, Penalty) and problem.penalty.l1:
             d = problem.shape[1]
             kept = _with_zeros(problem.penalty, problem.inside_penalty(self.U.value, self.c.value))
@@ -145,11 +145,11 @@ def no_answer(problem: Problem) -> Answer:
     if hasattr(problem.risk, "table"):
         multipliers = np.zeros(problem.risk.shape)
     else:
-        multipliers = _from_slopes(problem, np.zeros((n, K)), np.zeros((n, K)))
+        multipliers = from_slopes(problem, np.zeros((n, K)), np.zeros((n, K)))
     return Answer(np.zeros((K, d)), np.zeros(K), math.nan, multipliers)
 
 
-def _from_slopes(problem: Problem, scores: Floats, slopes: Floats) -> Any:
+def from_slopes(problem: Problem, scores: Floats, slopes: Floats) -> Any:
     """Multipliers from the slopes of the weighted loss."""
     if not isinstance(problem.loss, Logistic):
         near = getattr(problem.risk, "multipliers_near", None)

@@ -14,7 +14,8 @@ Iteration. An outer step is a proximal step of size sigma on the multipliers alp
     alpha  <-  a,  and sigma grows
 
 J is zero but for the pairs (row, contrast) on a kink, so the system is small. The logistic loss is
-smooth as it is, and has no outer steps. A norm gets a multiplier of its own (`penalty_models`).
+smooth as it is, and has no outer steps. A norm, and each linear side constraint, gets a multiplier
+of its own (`penalty_models`).
 
 Sources. For the binary SVM this is the method of Niu et al. (arXiv 1910.01312), and of Yan and Li
 (arXiv 1912.06800).
@@ -33,13 +34,14 @@ from functools import partial
 
 from ...problems import Problem
 from ...problems.validation import positive
-from ..protocol import NORM_AND_SQUARE, ROWS, TABLE, Run, Solver, Step
+from ..penalty_models import unmodelled
+from ..protocol import ROWS, TABLE, Run, Solver, Step
 from . import method, screening
 
 
 @dataclass(frozen=True)
 class Newton(Solver):
-    """Semismooth Newton, for every named loss and penalty.
+    """Semismooth Newton, for a named loss, a named or quadratic penalty, and linear constraints.
 
     It starts with passes of coordinate ascent, where those apply, until the gap is about
     `handover`: sooner if Newton's steps promise more for the time, and later if the kinks are too
@@ -47,16 +49,25 @@ class Newton(Solver):
     """
 
     handover: float = 1e-2
-    needs = (TABLE, NORM_AND_SQUARE, ROWS)
+    needs = (TABLE, ROWS)
+    takes_constraints = True
 
     def __post_init__(self) -> None:
         positive(self.handover, "handover", zero=True)
 
     def default_max_iter(self, problem: Problem) -> int:
         """Far more steps than any problem has been seen to need. A norm's are passes, and cheap."""
-        return 200_000 if problem.penalty.l1 else 20_000
+        return 200_000 if _has_norm(problem) else 20_000
+
+    def refusal(self, problem: Problem) -> str | None:
+        """It needs a smooth model of the penalty and the constraints."""
+        return super().refusal(problem) or unmodelled(problem)
 
     def steps(self, problem: Problem, run: Run) -> Iterator[Step]:
         """Each step is a pass of coordinate ascent, or a Newton step."""
         solve = partial(method.steps, handover=self.handover)
-        return screening.steps(solve, problem, run) if problem.penalty.l1 else solve(problem, run)
+        return screening.steps(solve, problem, run) if _has_norm(problem) else solve(problem, run)
+
+
+def _has_norm(problem: Problem) -> bool:
+    return bool(getattr(problem.penalty, "l1", 0.0))

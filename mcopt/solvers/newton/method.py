@@ -1,5 +1,6 @@
 """The outer and the inner loop of Newton's method."""
 
+import copy
 import math
 from collections.abc import Generator, Iterator
 from functools import partial
@@ -20,6 +21,7 @@ from .working_set import WorkingSet
 SMALL = 10_000  # up to this size of Kesler's matrix, polishing to the last digit costs nothing
 MOST_POLISH = 8  # outer steps past the goal
 FINEST_GAP = 1e-12  # that the estimate can show
+ROUGH_GAP = 0.3  # of a start that leaves out side constraints, or part of a quadratic
 STILL = 1e-10  # scores that move by less have converged
 SAFETY = 1.5  # the working set's reach, in units of the last move
 FIRST_MOVES = 1e-4, 1.0  # the range of that move at the start; a margin is 1
@@ -33,12 +35,15 @@ def steps(problem: Problem, run: Run, handover: float) -> Iterator[Step]:
     state = State(problem, run.start)
     small = state.alpha.size * state.U.shape[1] <= SMALL
     if state.table.power != LOGISTIC:
-        ascent = ascent_for(state, run, polishing=small)
-        rule = Handover(ascent, max(handover, STILL * small))
+        named = state.model.is_named  # or else ascent solves a simpler problem, for a start
+        ascent = ascent_for(state, run, polishing=small or not named)
+        rule = Handover(ascent, max(handover, STILL * small) if named else ROUGH_GAP)
         while not rule.due():
             step = ascent.advance()
             yield step._replace(solver="") if handover else step
         ascent.finish()
+        if not named:
+            state.progress.moved = FIRST_MOVES[1]
         if small:
             state.adopt(state.alpha)
     yield from _outer_loop(state, max(run.tol, FINEST_GAP), polish=small)
@@ -59,7 +64,7 @@ def _outer_loop(state: State, tol: float, polish: bool) -> Iterator[Step]:
         polishing = polish and moved > STILL and times_met < MOST_POLISH
         converged = (met or (size.is_stagnant and moved <= STILL)) and not polishing
         if met and polishing and times_met == 1:  # polishing may lose to rounding what is met now
-            banked = state.step(due=True).iterate()._replace(multipliers=state.alpha.copy())
+            banked = copy.deepcopy(state.step(due=True).iterate())
         yield state.step(converged=converged, polishing=polishing)
         if converged:  # the certificate disagreed, perhaps since rounding has built up in V
             if banked is not None:

@@ -98,7 +98,7 @@ def _is_wide(problem: Problem) -> bool:
     """A few features may not meet a hard margin, and the nuclear norm keeps them all."""
     (K, d), few_rows = problem.shape, len(problem.rows) <= problem.shape[1]
     large = K * d > FEW_WEIGHTS and d > 2 * FIRST_FEATURES
-    prunable = not problem.hard and problem.penalty.over != "spectrum"
+    prunable = not (problem.hard or problem.constraints) and problem.penalty.over != "spectrum"
     return large and prunable and (few_rows or sparse.issparse(problem.X))
 
 

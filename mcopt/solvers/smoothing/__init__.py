@@ -23,14 +23,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ...problems import Problem
-from ..protocol import NORM_AND_SQUARE, ROWS, Need, Run, Solver, Step
+from ..penalty_models import unmodelled
+from ..protocol import ROWS, Need, Run, Solver, Step
 
 
 @dataclass(frozen=True)
 class Smoothing(Solver):
-    """The fast solver for losses written in cvxpy, under any named penalty."""
+    """The fast solver for losses written in cvxpy, under whatever else Newton takes."""
 
-    needs = (Need("risk", "whole", "a loss that is not written in cvxpy"), NORM_AND_SQUARE, ROWS)
+    needs = (Need("risk", "whole", "a loss that is not written in cvxpy"), ROWS)
+    takes_constraints = True
 
     def default_tol(self, problem: Problem) -> float:
         """Enough to compare losses by. Tighter gaps take a few more rounds."""
@@ -41,11 +43,10 @@ class Smoothing(Solver):
         return 2000
 
     def refusal(self, problem: Problem) -> str | None:
-        """It also needs a rule for every atom of the loss."""
-        if refused := super().refusal(problem):
-            return refused
-        atom: str | None = problem.risk.foreign_atom
-        return atom and f"a loss with the atom {atom}, which it cannot smooth"
+        """It needs a rule for every atom of the loss, and a model of the rest."""
+        if cause := getattr(problem.loss, "cause", ""):
+            return f"a loss with {cause}"
+        return super().refusal(problem) or unmodelled(problem)
 
     def steps(self, problem: Problem, run: Run) -> Iterator[Step]:
         """Each step is a Newton step."""

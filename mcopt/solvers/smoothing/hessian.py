@@ -3,14 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from ... import deadline
 from ...arrays import Floats
 from ...compiled import costs
 from ...problems import Features
 from ...problems.custom.blocks import Nearby
-from ..linear_algebra import Method, cholesky, conjugate_gradients, method_costs
+from ..linear_algebra import Method, cholesky, conjugate_gradients, method_costs, weighted_grams
 from ..penalty_models import Curvature
 
 FLAT = 1e-13  # a loss that sees only differences of scores leaves a direction flat but for this
@@ -44,16 +42,10 @@ class RowHessians(NamedTuple):
         return X.laid_out(cholesky(H.copy)(residual.ravel()).reshape(K, d)), method
 
     def _matrix(self, curvature: Curvature, K: int, D: int) -> Floats:
-        """The blocks on and below the diagonal. Each sums only the rows that curve in it."""
-        X, blocks = self.features.matrix, np.zeros((K, D, K, D))
-        for k, unit in enumerate(np.eye(K)):
-            columns = self.times(np.tile(unit, (X.shape[0], 1)))[:, : k + 1].T.copy()
-            for other, weights in enumerate(columns):
-                deadline.check()
-                if len(rows := np.flatnonzero(weights)):
-                    part, weights = (X, weights) if weights.all() else (X[rows], weights[rows])
-                    gram = part.T @ (part * weights[:, None])
-                    blocks[k, :, other] = gram.toarray() if sparse.issparse(gram) else gram
+        """The blocks on and below the diagonal."""
+        X = self.features.matrix
+        lines = (self.times(np.tile(unit, (X.shape[0], 1))).T for unit in np.eye(K))
+        blocks = weighted_grams(X, lines, K).reshape(K, D, K, D)
         diagonal = np.einsum("kjkj->kj", blocks)
         diagonal += FLAT * diagonal.max(axis=0) + curvature.diagonal
         return curvature.add_remainder(blocks.reshape(K * D, K * D), K)

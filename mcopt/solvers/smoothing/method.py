@@ -138,4 +138,5 @@ class Smoothed:
 
     def _iterate(self) -> Iterate:
         coef, intercept = self.design.outward(self.model.point(self.U))
-        return Iterate(coef, intercept, TangentPoints(self.near.scores, self.near.smoothness))
+        points = TangentPoints(self.near.scores, self.near.smoothness)
+        return Iterate(coef, intercept, self.model.multipliers(points, self.U))

@@ -1,19 +1,19 @@
-"""The penalty as the fast solvers see it: a smooth model, renewed at each outer step."""
+"""The models of the named penalties."""
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import deadline
-from ..arrays import HUGE, TINY, Floats
-from ..problems import Problem
-from ..problems.penalties import Penalty
-from ..proofs.rounding import Enclosure
-from .certifying.steering import STEERING_PRICE, is_stiff
-from .design import Design
-from .linear_algebra import dot
+from ... import deadline
+from ...arrays import HUGE, TINY, Floats
+from ...problems import Problem
+from ...problems.penalties import Penalty
+from ...proofs.rounding import Enclosure
+from ..certifying.steering import STEERING_PRICE, is_stiff
+from ..design import Design
+from ..linear_algebra import dot
 
 PROXIMAL = 1e-2  # where the penalty has no curvature, add this share of what one row would give
 BLOCK = 512  # rows of a Hessian between two looks at the clock
@@ -26,11 +26,12 @@ class Curvature(NamedTuple):
     """The model's Hessian: a positive diagonal, plus a symmetric remainder if there is one.
 
     `diagonal` has an entry per feature (the fast case), or is K x D. `remainder` maps a stack of
-    K x D arrays to their products.
+    K x D arrays to their products, and `matrix` makes it whole, if there is a quick way.
     """
 
     diagonal: Floats
     remainder: Callable[[Floats], Floats] | None = None
+    matrix: Callable[[], Floats] | None = None
 
     def times(self, W: Floats) -> Floats:
         """The product with weights, as a new array."""
@@ -39,7 +40,9 @@ class Curvature(NamedTuple):
 
     def add_remainder(self, H: Floats, K: int) -> Floats:
         """Add the remainder to a matrix with a row for each weight."""
-        if self.remainder is not None:
+        if self.matrix is not None:
+            H += self.matrix()
+        elif self.remainder is not None:
             for first in range(0, len(H), BLOCK):
                 deadline.check()
                 units = np.eye(min(BLOCK, len(H) - first), len(H), first)
@@ -51,13 +54,17 @@ class Curvature(NamedTuple):
 class PenaltyModel:
     """`l2 |W|^2 / 2`. A free intercept has only a proximal term, which keeps each step bounded."""
 
-    def __init__(self, problem: Problem, rotate: bool = True) -> None:
-        self.penalty: Penalty = problem.penalty
+    is_named = True  # whether `penalty` is all that there is
+
+    def __init__(self, problem: Problem, penalty: Penalty | None = None) -> None:
+        self.penalty: Penalty = penalty or problem.penalty
         self.cost = min(problem.C * float(problem.weights.mean()), HUGE)
-        self.design = Design.of(problem, rotate)
-        self.ridge: Floats = problem.penalty.l2 * self.design.ridge
+        whole = penalty is not None or problem.constraints is not None
+        is_round = not (whole or (self.penalty.l1 and self.penalty.over != "spectrum"))
+        self.design = Design.of(problem, is_round, whole)
+        self.ridge: Floats = self.penalty.l2 * self.design.ridge
         self.sizes = np.sqrt(self.design.energy + TINY)
-        self.inverse = self.design.ridge / (problem.penalty.l2 or np.inf)
+        self.inverse = self.design.ridge / (self.penalty.l2 or np.inf)
 
     @property
     def leverage(self) -> float:
@@ -97,6 +104,10 @@ class PenaltyModel:
         """The weights to report."""
         return U
 
+    def multipliers(self, own: Any, U: Floats) -> Any:
+        """The multipliers to report, given the risk's."""
+        return own
+
     def estimate(self, U: Floats, V: Floats, size: float) -> tuple[float, float]:
         """The penalty at `U`, and about its share of the gap, for an objective of this `size`."""
         miss = V - self.ridge * U
@@ -120,7 +131,7 @@ class Envelope(PenaltyModel):
 
     def __init__(self, problem: Problem) -> None:
         spectral = problem.penalty.over == "spectrum"
-        super().__init__(problem, rotate=spectral)
+        super().__init__(problem)
         self.inside = slice(-1 if self.design.free else None)  # the columns under the norm
         energy = self.design.energy
         self.energy = np.where(energy > 0, energy, energy.max() or 1.0)
@@ -160,12 +171,9 @@ class Envelope(PenaltyModel):
     def curvature(self, U: Floats) -> Curvature:
         """The model's Hessian, from the derivative of the projection."""
         Q = self._shifted(U)
-        if self.penalty.over == "entries":
-            slope, remainder = _entries_slope(Q, self.expected)
-        else:
-            slope, remainder = (
-                _columns_slope if self.penalty.over == "columns" else _spectrum_slope
-            )(Q)
+        others = _columns_slope if self.penalty.over == "columns" else _spectrum_slope
+        by_entry = self.penalty.over == "entries"
+        slope, remainder, _ = _entries_slope(Q, self.expected) if by_entry else others(Q)
         self.slope = slope
         weight, diagonal = self.penalty.l1 * self.stiffness, self.diagonal + np.zeros_like(U)
         diagonal[:, self.inside] += weight * slope
@@ -261,8 +269,3 @@ def _spectrum_slope(Q: Floats) -> Curvature:
         return np.asarray(left @ (mixed @ right + beside) + below @ right - ratio.mean() * E)
 
     return Curvature(np.full(Q.shape[1], ratio.mean()), remainder)
-
-
-def penalty_model(problem: Problem) -> PenaltyModel:
-    """The model of the problem's penalty."""
-    return Envelope(problem) if problem.penalty.l1 else PenaltyModel(problem)

@@ -1,0 +1,171 @@
+"""The predictor-corrector loop."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import TINY, Floats
+from ..proofs import cones as proofs
+from ..proofs.cones import ConeProgram
+from .system import System
+
+MOST_STEPS = 200
+TO_BOUNDARY = 0.99  # the share of the way there that a step goes
+CURVED = 0.9  # the same for a curved cone, and the factor by which its search backs off
+SHORTEST = 1e-4  # a step that must be shorter has met rounding, or a problem with no solution
+ACCURACY, REFINEMENTS = 1e-1, 8  # of a linear solve, relative to its right-hand side
+LEAST_SHARE = 0.02  # of mu to aim at, or some slacks reach rounding long before the others
+NEGLIGIBLE = 1e-6  # an objective this far below the first gap counts as that large
+SETTLINGS = 4  # each gains as many digits as one linear solve has
+
+
+class Point(NamedTuple):
+    """Variables, slacks and multipliers; or a step in them."""
+
+    v: Floats
+    s: Floats
+    y: Floats
+
+    def moved(self, step: "Point", length: float = 1.0) -> "Point":
+        """The point after a step."""
+        return Point(*(x + length * dx for x, dx in zip(self, step, strict=True)))
+
+
+class InteriorPoint:
+    """One run. `gap` is `s . y`, and `left` the share of the first residuals that remains."""
+
+    def __init__(self, system: System) -> None:
+        self.system, self.program = system, (program := system.program)
+        self.centre = np.zeros(len(program.h))
+        for cones in program.cones:
+            self.centre[cones.rows] = cones.centre()
+        self.degree = max(float(self.centre @ self.centre), 1.0)  # `s . y` over mu, when central
+        self.equations = np.zeros(len(program.h), bool)
+        for cones in program.cones:
+            self.equations[cones.rows] = cones.kind == "zero"
+        slack = max(np.abs(program.h).max(initial=0.0), 1.0)
+        price = np.abs(program.c).max(initial=0.0) or 1.0
+        self.point = Point(np.zeros(len(program.c)), slack * self.centre, price * self.centre)
+        self.left = self.length = 1.0
+
+    @property
+    def gap(self) -> float:
+        """The duality gap, once the equations hold."""
+        return float(self.point.s @ self.point.y)
+
+    @property
+    def value(self) -> float:
+        """The objective."""
+        (P, c, constant, *_), v = self.program, self.point.v
+        return float(v @ (P @ v / 2 + c) + constant)
+
+    def steps(self) -> Iterator[None]:
+        """Yield before each step, when the system is factored and `settled` can be called."""
+        with suppress(np.linalg.LinAlgError):
+            for _ in range(MOST_STEPS):
+                with np.errstate(all="ignore"):
+                    self.system.factor(self.point.s, self.point.y, self.gap / self.degree)
+                yield
+                if not self._step():
+                    return
+
+    @np.errstate(all="ignore")
+    def _step(self) -> bool:
+        point = self.point
+        predictor = self._direction(point.y, refinements=0)
+        share = max((1 - self._longest(predictor)) ** 3, LEAST_SHARE)
+        mu, e = share * self.gap / self.degree, 0 * point.y
+        for scaling in self.system.scalings:
+            rows = scaling.cones.rows
+            e[rows] = scaling.corrector(predictor.s[rows], predictor.y[rows], mu)
+        step = self._direction(e, REFINEMENTS)
+        self.length = self._longest(step)
+        if not self.length > SHORTEST:
+            return False
+        self.point, self.left = point.moved(step, self.length), self.left * (1 - self.length)
+        return True
+
+    def _residuals(self, point: Point, constants: bool = True) -> tuple[Floats, Floats]:
+        P, c, _, A, h, _ = self.program
+        return P @ point.v + point.y @ A + constants * c, A @ point.v + point.s - constants * h
+
+    def _flat(self, residuals: tuple[Floats, Floats]) -> Floats:
+        return np.concatenate([self.system.reduced(residuals[0]), residuals[1]])
+
+    def _corrected(self, point: Point, refinements: int, enough: float = 0.0) -> Point:
+        """The nearby point that meets both linear equations, by the step with e = 0.
+
+        Late in a run the factor is wrong in a few directions. So what a solve leaves is solved for
+        again, and the results are mixed to leave the least: the method of conjugate residuals.
+        """
+        residuals, steps, last = self._residuals(point), [], math.inf
+        for turn in range(refinements + 1):
+            dv, dy = self.system.direction(*residuals)
+            step = Point(dv, np.where(self.equations, 0.0, -residuals[1] - self.program.A @ dv), dy)
+            if turn:
+                left, effect = self._flat(residuals), self._flat(self._residuals(step, False))
+                for earlier, other in steps:
+                    share = -(effect @ other) / (other @ other)
+                    step, effect = step.moved(earlier, share), effect + share * other
+                steps.append((step, effect))
+            point = point.moved(step, -(left @ effect) / (effect @ effect + TINY) if turn else 1.0)
+            if turn == refinements:
+                break
+            size = np.linalg.norm(self._flat(residuals := self._residuals(point)))
+            if not enough < size < last:
+                break
+            last = size
+        return point
+
+    def _direction(self, e: Floats, refinements: int) -> Point:
+        v, s, y = self.point
+        start = Point(v, s, np.where(self.equations, y, y - e))
+        end = self._corrected(start, refinements, ACCURACY * self.gap / self.degree)
+        return end.moved(self.point, -1.0)
+
+    def _longest(self, step: Point) -> float:
+        """How much of a step stays well inside every cone."""
+        if not all(np.isfinite(part).all() for part in step):
+            return 0.0
+        length = 1.0
+        for cones in sorted(self.program.cones, key=lambda cones: cones.rows.shape[1]):
+            for x, dx, dual in ((self.point.s, step.s, False), (self.point.y, step.y, True)):
+                if cones.kind == "nonneg":
+                    fastest = -(dx[cones.rows] / x[cones.rows]).min()
+                    length = min(length, TO_BOUNDARY / max(fastest, TINY))
+                outside = cones if cones.kind not in ("zero", "nonneg") else cones.take(slice(0))
+                while len(outside.rows) and length > SHORTEST:
+                    tried = x[outside.rows] + length / CURVED * dx[outside.rows]
+                    outside = outside.take(~outside.contain(tried, dual))
+                    length *= CURVED if len(outside.rows) else 1.0
+        return length
+
+    @np.errstate(all="ignore")
+    def settled(self) -> Point:
+        """The point, moved to meet both equations to rounding. It may have left the cones."""
+        point = self.point
+        for _ in range(SETTLINGS):
+            point, inside = self._corrected(point, 2 * REFINEMENTS), True
+            for cones in self.program.cones:  # a multiplier that must be zero is only near it
+                outside = cones.rows[~cones.contain(point.y[cones.rows], dual=True)]
+                point.y[outside], inside = 0.0, inside and not len(outside)
+            if inside:
+                break
+        return point
+
+
+def minimised(program: ConeProgram, tol: float = 1e-13) -> Point:
+    """The best feasible point of a small programme, or the last point if there is none."""
+    method = InteriorPoint(System(program))
+    best, first = None, method.gap
+    for _ in method.steps():
+        size = abs(method.value) + NEGLIGIBLE * first
+        if method.gap <= max(math.sqrt(tol) * size, NEGLIGIBLE**2 * first):
+            if proofs.is_feasible(program, (point := method.settled()).v):
+                best = point
+            if method.gap <= tol * size * (1 if best is point else NEGLIGIBLE):
+                break
+    return best or method.point

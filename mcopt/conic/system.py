@@ -1,0 +1,152 @@
+"""Newton's system. With dy and ds eliminated its matrix is `P + A' H A`, and only H changes."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import qdldl
+from scipy import sparse
+
+from .. import deadline
+from ..arrays import Floats, Ints
+from ..compiled.compiler import bare_kernel
+from ..proofs.cones import ConeProgram, Cones
+from . import scalings
+from .scalings import LONG, Scaling
+
+# Added to the diagonal, in proportion and outright. Refinement removes its effect.
+ROUNDING, DAMPING = 2e-15, 1e-11
+# An equation is a row with H = 1 / this, or at least as stiff as an inequality, at 1 / mu.
+LOOSEST = 1e-8
+
+
+class System:
+    """`matrix` has a row for each variable, and then for each of the scalings' extra unknowns."""
+
+    def __init__(self, program: ConeProgram) -> None:
+        self.program, (m, n) = program, program.A.shape
+        self.groups, size = list(_groups(program)), m
+        rows, columns = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
+        for cones, scaling in self.groups:
+            count, width = cones.rows.shape
+            extra = size + np.arange(count * scaling.extra).reshape(count, -1)
+            places, (i, j) = np.hstack([cones.rows, extra]), scaling.pattern(width)
+            rows, columns = [*rows, places[:, i].ravel()], [*columns, places[:, j].ravel()]
+            size += extra.size
+        places = np.concatenate(rows), np.concatenate(columns)
+        self.H = sparse.csr_array((np.arange(1.0, len(places[0]) + 1), places), (size, size))
+        self.order = self.H.data.astype(np.int64) - 1
+        self.A = sparse.block_diag([program.A, sparse.eye_array(size - m)], "csr")
+        self.At, self.size = self.A.T.tocsr(), n + size - m
+        self.P = program.P.copy()
+        self.P.resize(self.size, self.size)
+        pattern = abs(self.At) @ self.H @ abs(self.A) + abs(self.P) + sparse.eye_array(self.size)
+        self.matrix = sparse.csr_array(pattern.sorted_indices())
+        self.diagonal = np.flatnonzero(self.matrix.indices == row_numbers(self.matrix))[:n]
+        self._prepare()
+
+    def _prepare(self) -> None:
+        self.whole = SparseFactor(self.matrix, np.arange(self.size))
+
+    def _factor(self) -> None:
+        self.whole.update(self.matrix.data)
+
+    def solve(self, right: Floats) -> Floats:
+        """The solution for one right-hand side."""
+        return self.whole.solve(right)
+
+    def reduced(self, gradient: Floats) -> Floats:
+        """The part of a gradient in v that must vanish: all of it, unless v lies in a subspace."""
+        return gradient
+
+    def factor(self, s: Floats, y: Floats, mu: float) -> None:
+        """Make the `scalings` at this point, and factor. Raises `LinAlgError` if rounding wins."""
+        self.scalings, looseness = [], min(LOOSEST, mu or LOOSEST)
+        for cones, scaling in self.groups:
+            point = s[cones.rows], y[cones.rows]
+            if cones.kind == "zero":
+                point = np.full(cones.rows.shape, looseness), np.ones(cones.rows.shape)
+            self.scalings.append(scaling(cones, *point))
+        entries = np.concatenate([[], *(scaling.entries.ravel() for scaling in self.scalings)])
+        self.H.data, M = entries[self.order], self.matrix
+        _assemble(*map(_packed, (self.At, self.H, self.A, self.P, M)), np.zeros(self.size))
+        M.data[self.diagonal] += ROUNDING * M.data[self.diagonal] + DAMPING
+        if not np.isfinite(M.data).all():
+            raise np.linalg.LinAlgError("the point has left its cones")
+        self._factor()
+
+    def direction(self, dual: Floats, primal: Floats) -> tuple[Floats, Floats]:
+        """dv and dy, where `P dv + A' dy = -dual` and `dy = H (A dv + primal)`."""
+        (m, n), shifted = self.program.A.shape, np.zeros(self.H.shape[0])
+        shifted[:m] = primal
+        right = -(self.At @ (self.H @ shifted))
+        right[:n] -= dual
+        solution = self.solve(right)
+        return solution[:n], (self.H @ (self.A @ solution + shifted))[:m]
+
+
+def _groups(program: ConeProgram) -> Iterator[tuple[Cones, type[Scaling]]]:
+    """The cones, each with its kind of scaling."""
+    for cones in program.cones:
+        if cones.kind == "nonneg":
+            long = np.diff(program.A.indptr)[cones.rows[:, 0]] > LONG
+            both = (cones.take(~long), scalings.Linear), (cones.take(long), scalings.LongLinear)
+            yield from (group for group in both if len(group[0].rows))
+        elif cones.kind == "soc":
+            long = cones.rows.shape[1] > LONG
+            yield cones, scalings.LongSecondOrder if long else scalings.SecondOrder
+        else:
+            named = {"zero": scalings.LongLinear, "psd": scalings.Semidefinite}
+            yield cones, named.get(cones.kind, scalings.Asymmetric)
+
+
+def row_numbers(matrix: Any) -> Ints:
+    """The row of each entry of a CSR array."""
+    return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+
+
+def _packed(matrix: Any) -> tuple[Ints, Ints, Floats]:
+    starts, columns = (part.astype(np.int64, copy=False) for part in (matrix.indptr, matrix.indices))
+    return starts, columns, matrix.data
+
+
+@bare_kernel
+def _assemble(At: Any, H: Any, A: Any, P: Any, M: Any, row: Floats) -> None:
+    """`M = P + At H A`, row by row. A matrix is its rows' starts, its columns and its values."""
+    for i in range(len(row)):
+        for p in range(P[0][i], P[0][i + 1]):
+            row[P[1][p]] += P[2][p]
+        for p in range(At[0][i], At[0][i + 1]):
+            for q in range(H[0][At[1][p]], H[0][At[1][p] + 1]):
+                weight = At[2][p] * H[2][q]
+                for r in range(A[0][H[1][q]], A[0][H[1][q] + 1]):
+                    row[A[1][r]] += weight * A[2][r]
+        for p in range(M[0][i], M[0][i + 1]):
+            M[2][p], row[M[1][p]] = row[M[1][p]], 0.0
+
+
+class SparseFactor:
+    """`L D L'` of some rows and columns of a symmetric matrix, whose pattern is fixed."""
+
+    def __init__(self, matrix: Any, unknowns: Ints) -> None:
+        numbered = sparse.csr_array((np.arange(1.0, matrix.nnz + 1), matrix.indices, matrix.indptr))
+        self.upper = sparse.triu(numbered[unknowns][:, unknowns], format="csc")
+        self.places = self.upper.data.astype(np.int64) - 1
+        self.factor: Any = None
+
+    def update(self, values: Floats) -> None:
+        """Factor with the matrix's new values. The first call chooses the order of elimination."""
+        deadline.check()
+        self.upper.data = values[self.places]
+        try:
+            if self.factor is not None:
+                self.factor.update(self.upper, upper=True)
+            elif len(self.places):
+                self.factor = qdldl.Solver(self.upper, upper=True)
+        except RuntimeError as error:
+            raise np.linalg.LinAlgError(str(error)) from None
+
+    def solve(self, right: Floats) -> Floats:
+        """The solution for one right-hand side."""
+        deadline.check()
+        return np.asarray(self.factor.solve(right)) if len(right) else right

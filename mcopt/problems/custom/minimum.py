@@ -1,0 +1,99 @@
+"""A function of its inputs that is a minimum over other variables: any part, in its cone form."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from ...arrays import Floats, Ints
+from ...conic import programs
+from ...conic.method import Point, minimised
+from ...proofs import cones
+from .forms import ConeForm
+from .stated import Stated
+
+LENIENCE = 1e-7  # by how much, relative to its terms, `objective` lets a point miss a constraint
+
+
+class Minimum:
+    """The least `weights . value` of a statement, over its own variables and its atoms'.
+
+    Evaluating it takes a solve, unless it is `knowing` where those variables should be.
+    """
+
+    def __init__(self, stated: Stated, weights: Floats | None = None) -> None:
+        self.stated, self.weights = stated, weights
+        self.known: Floats | None = None
+        self._solved: tuple[Floats, Point] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.stated, self.weights)
+
+    def restated(self) -> tuple[Any, list[Any], list[Any]]:
+        """The value and constraints to make the form of, and variables that many rows share."""
+        return self.stated.value, self.stated.constraints, []
+
+    @cached_property
+    def _form(self) -> tuple[ConeForm, Ints]:
+        value, constraints, shared = self.restated()
+        objective = value if self.weights is None else self.weights @ value
+        form = ConeForm(objective, constraints, self.stated.inputs)
+        return form, form.places(shared)
+
+    @property
+    def form(self) -> ConeForm:
+        """Its cone form."""
+        return self._form[0]
+
+    @property
+    def shared(self) -> Ints:
+        """The places in it of the variables that many rows share."""
+        return self._form[1]
+
+    def knowing(self, own: Floats) -> Self:
+        """This function with its other variables held here, which can only raise it."""
+        held = object.__new__(type(self))
+        vars(held).update(vars(self), known=own)
+        return held
+
+    def _solution(self, x: Floats) -> Point:
+        solved = self._solved
+        if solved is None or not np.array_equal(solved[0], x):
+            program = self.form.program
+            for room in (cones.ROUNDING / 2, LENIENCE / 2):  # x may be on the edge of the domain
+                point = minimised(programs.with_fixed(program, x, room))
+                if cones.is_feasible(program, np.concatenate([x, point.v]), 2 * room * np.abs(x).max()):
+                    break
+            self._solved = solved = x, point
+        return solved[1]
+
+    def _completed(self, inputs: Sequence[Floats]) -> Floats:
+        x = flat(inputs)
+        return np.concatenate([x, self._solution(x).v if self.known is None else self.known])
+
+    def evaluate(self, *inputs: Floats, tolerance: float = LENIENCE) -> tuple[Floats, list[Any]]:
+        """As `Stated.evaluate`, at the best values of its own variables."""
+        own = self.form.read(self._completed(inputs)).primal_vars if self.stated.own else {}
+        return self.stated.evaluate(inputs, own, tolerance)
+
+    def upper(self, *inputs: Floats, error: Floats | None = None) -> float:
+        """A number above the function, if its first input is known to within `error`."""
+        v = self._completed(inputs)
+        radius = np.zeros(len(v))
+        radius[: inputs[0].size] = 0.0 if error is None else (error + 0 * inputs[0]).ravel()
+        return cones.upper_bound(self.form.program, v, radius)
+
+    def slopes(self, *inputs: Floats) -> list[Floats]:
+        """A subgradient in each input: the Lagrangian's, at the inner solution."""
+        x, (P, c, _, A, *_) = flat(inputs), self.form.program
+        v = np.concatenate([x, (point := self._solution(x)).v])
+        if not cones.is_feasible(self.form.program, v, LENIENCE * np.abs(x).max()):
+            raise ValueError("there is no subgradient here, since the point is outside the domain")
+        parts = np.split(P @ v + c + point.y @ A, np.cumsum([part.size for part in inputs]))
+        return [part.reshape(given.shape) for part, given in zip(parts, inputs, strict=False)]
+
+
+def flat(arrays: Sequence[Floats]) -> Floats:
+    """The entries of them all, row by row."""
+    return np.concatenate([np.ravel(array) for array in arrays])

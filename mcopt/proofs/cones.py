@@ -1,0 +1,166 @@
+"""Bounds on a cone programme, the form that cvxpy gives to any convex problem:
+
+    minimise  v' P v / 2 + c . v + constant    subject to   h - A v  in  K
+
+Any v that meets the constraints gives an upper bound. For a lower one take any x, and y in the dual
+cone. The square lies above its tangent at x, and `y . (h - A v) >= 0`, so for every feasible v
+
+    objective(v)  >=  constant - x' P x / 2 - h . y  +  r . v,      r = P x + c + A' y
+
+Doubles cannot make r exactly zero, nor meet an equation exactly. So each must vanish to the
+rounding of its own terms, and `r . v` is charged for every v up to `REACH` times the size of x.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..arrays import Floats, Ints
+from .rounding import UNIT, gamma, total, up
+
+ROUNDING = 256 * UNIT  # a sum this small beside its terms counts as zero
+REACH = 100
+
+
+class Cones(NamedTuple):
+    """Cones of one kind and size. Line i of `rows` holds the rows of A that make up the i-th.
+
+    "soc" is `|s[1:]| <= s[0]`. "psd" lists a triangle, with sqrt(2) on the entries off its
+    diagonal. "exp" is `s[1] exp(s[0] / s[1]) <= s[2]`, and "pow" `|s[2]| <= s[0]^a s[1]^(1 - a)`.
+    """
+
+    kind: Literal["zero", "nonneg", "soc", "psd", "exp", "pow"]
+    rows: Ints
+    a: Floats = np.empty(0)
+
+    def take(self, some: Any) -> "Cones":
+        """Some of these cones."""
+        return Cones(self.kind, self.rows[some], self.a[some] if len(self.a) else self.a)
+
+    def centre(self) -> Floats:
+        """A point deep inside both each cone and its dual."""
+        if self.kind == "psd":
+            return triangles(np.eye(squares(self.rows[:1]).shape[1])[None])
+        if self.kind == "exp":  # where the barrier's gradient is minus the point
+            return np.array([[-0.8278383990656786, 0.8051020015847954, 1.290927709856958]])
+        if self.kind == "pow":
+            return np.sqrt(np.column_stack([1 + self.a, 2 - self.a, 0 * self.a]))
+        return np.eye(1, self.rows.shape[1]) * (self.kind != "zero")
+
+    @np.errstate(all="ignore")
+    def contain(self, s: Floats, dual: bool = False) -> NDArray[np.bool_]:
+        """Whether each line of s is in its cone or its dual, to the last digits of its entries."""
+        if dual and self.kind == "exp":  # each dual cone is a linear image of its cone
+            s = np.column_stack([s[:, 0] - s[:, 1], -s[:, 0], s[:, 2]])
+        elif dual and self.kind == "pow":
+            s = s / np.column_stack([self.a, 1 - self.a, np.ones(len(s))])
+        match self.kind:
+            case "zero":
+                inside = np.isfinite(s[:, 0]) if dual else s[:, 0] == 0
+            case "nonneg":
+                inside = s[:, 0] >= 0
+            case "soc":
+                inside = np.sqrt(np.einsum("ij,ij->i", s[:, 1:], s[:, 1:])) <= s[:, 0]
+            case "psd":
+                values = np.linalg.eigvalsh(squares(s))
+                inside = values[:, 0] >= gamma(values.shape[1]) * values[:, -1]
+            case "exp":
+                inside = (s[:, 1] > 0) & (s[:, 0] <= s[:, 1] * np.log(s[:, 2] / s[:, 1]))
+                inside |= ~s.any(axis=1)
+            case "pow":
+                inside = np.abs(s[:, 2]) <= s[:, 0] ** self.a * s[:, 1] ** (1 - self.a)
+        return np.asarray(inside)
+
+
+def squares(lines: NDArray[Any]) -> Floats:
+    """The symmetric matrices whose triangles these are."""
+    size = math.isqrt(2 * lines.shape[1])
+    i, j = np.triu_indices(size)
+    matrices = np.empty((len(lines), size, size))
+    matrices[:, i, j] = matrices[:, j, i] = lines / np.where(i == j, 1.0, math.sqrt(2))
+    return matrices
+
+
+def triangles(matrices: Floats) -> Floats:
+    """The inverse of `squares`."""
+    i, j = np.triu_indices(matrices.shape[1])
+    return np.asarray(matrices[:, i, j] * np.where(i == j, 1.0, math.sqrt(2)))
+
+
+class ConeProgram(NamedTuple):
+    """The programme above. P and A are CSR arrays."""
+
+    P: Any
+    c: Floats
+    constant: float
+    A: Any
+    h: Floats
+    cones: list[Cones]
+
+
+def is_feasible(program: ConeProgram, v: Floats, error: Any = 0.0) -> bool:
+    """Whether v meets the constraints to rounding, if its entries are known to within `error`."""
+    if not np.isfinite(v).all():
+        return False
+    slack = program.h - program.A @ v
+    allowed = ROUNDING * np.abs(program.h) + abs(program.A) @ (ROUNDING * padded(v) + error)
+    for cones in program.cones:
+        s, room = slack[cones.rows], allowed[cones.rows].max(axis=1, keepdims=True)
+        met = np.abs(s) <= room if cones.kind == "zero" else cones.contain(s + room * cones.centre())
+        if not met.all():
+            return False
+    return True
+
+
+def upper_bound(program: ConeProgram, v: Floats, error: Any = 0.0) -> float:
+    """A number above the objective within `error` of v; infinite if v is not feasible."""
+    if not is_feasible(program, v, error):
+        return math.inf
+    doubt = error + gamma(_width(program.P) + 4) * np.abs(v)
+    value, lost = total(np.append(v * (program.P @ v / 2 + program.c), program.constant))
+    slopes = abs(program.P) @ (np.abs(v) + doubt) + np.abs(program.c)
+    return float(up(value + up(lost + slopes @ doubt + 4 * UNIT * abs(program.constant), len(v))))
+
+
+def lower_bound(
+    program: ConeProgram,
+    x: Floats,
+    y: Floats,
+    free: Callable[[Floats, Floats, Floats], tuple[Floats, Floats, Floats]] | None = None,
+) -> float:
+    """A number below the optimum, or -inf if (x, y) is not a dual point.
+
+    If linear equations tie some entries of v to others, `free` rewrites the arguments of
+    `unresolved` in terms of those others.
+    """
+    if not all(cones.contain(y[cones.rows], dual=True).all() for cones in program.cones):
+        return -math.inf
+    bend, bend_size = program.P @ x, abs(program.P) @ np.abs(x)
+    residual = bend + program.c + y @ program.A
+    terms = bend_size + np.abs(program.c) + np.abs(y) @ abs(program.A)
+    charge = unresolved(*(free(residual, terms, x) if free else (residual, terms, x)))
+    parts = np.concatenate([-x * bend / 2, -program.h * y, [program.constant]])
+    value, lost = total(parts)
+    lost += gamma(4) * np.abs(parts).sum() + gamma(_width(program.P)) * (np.abs(x) @ bend_size)
+    bound = -float(up(up(lost + charge) - value))
+    return bound if math.isfinite(bound) else -math.inf
+
+
+def unresolved(residual: Floats, terms: Floats, x: Floats) -> float:
+    """The charge for `residual . v`; infinite unless that is rounding beside the sum of `terms`."""
+    if not (np.abs(residual) <= ROUNDING * padded(terms)).all():
+        return math.inf
+    return float(REACH * (np.abs(residual) + UNIT * terms) @ padded(x))
+
+
+def padded(x: Floats) -> Floats:
+    """The size of each entry, plus the mean size: a zero is known only as well as the rest."""
+    sizes = np.abs(x)
+    return np.asarray(sizes + sizes.sum() / max(len(x), 1))
+
+
+def _width(matrix: Any) -> int:
+    return int(np.diff(matrix.indptr).max(initial=0))

@@ -1,0 +1,203 @@
+"""The interior-point system, with each row's own unknowns eliminated.
+
+The unknowns are scores, a *border* (W, b and any shared variable), and the *local* rest. Without
+the first two the matrix falls into small blocks, each of which meets a few of them: its *ports*.
+Eliminating a block takes a solve for each port, but the blocks are independent. So they are
+factored as one matrix, and one solve serves the j-th port of every block.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from ...arrays import Floats, Ints
+from ...compiled import costs
+from ...conic import programs
+from ...conic.system import SparseFactor, System, row_numbers
+from ...problems.memory import require_memory
+from ...proofs.cones import ConeProgram, Cones
+from ..design import Design
+from ..linear_algebra import LARGEST_FACTOR, cholesky, weighted_grams
+from .joined import Joined
+
+MOST_PORTS = 10**8  # pairs of ports in all the blocks, each of which is a stored number
+DAMPING = 1e-15  # of the border's diagonal before elimination, whose rounding that is
+
+
+class Coupled(Exception):
+    """Some block meets the scores of two rows, or too much of the border."""
+
+
+def system_for(joined: Joined) -> System:
+    """The bordered system, unless the rows are coupled or the weights outnumber the scores."""
+    problem, (K, d) = joined.problem, joined.problem.shape
+    weights, scores = K * (d + 1) + len(joined.shared), K * len(problem.rows)
+    if weights <= LARGEST_FACTOR and costs.cholesky(weights) < costs.sparse_cholesky(scores) + 1e7:
+        try:
+            return Bordered(joined)
+        except Coupled:
+            pass
+    entries = 10 * K * problem.features.stored + 2 * min(weights, scores) ** 2
+    require_memory(8 * entries, "an interior-point method on this problem")
+    return System(_with_links(joined))
+
+
+def _with_links(joined: Joined) -> ConeProgram:
+    """The programme, with `S = X W' + b` as equations."""
+    problem, program, K, n = joined.problem, joined.program, *joined.problem.shape[:1], len(joined.problem.rows)
+    by_row = np.arange(n * K).reshape(K, n).T.ravel()
+    parts = problem.X, np.full((n, 1), 1.0 * (problem.intercept != "none"))
+    maps = [sparse.kron(sparse.eye_array(K), part, "csr")[by_row] for part in parts]
+    A = sparse.hstack([-sparse.eye_array(n * K), *maps], "csr")
+    if problem.intercept == "none":
+        A = sparse.vstack([A, sparse.eye_array(K, joined.n_inputs, k=joined.n_inputs - K)], "csr")
+    A.resize(A.shape[0], len(program.c))
+    cones = [Cones("zero", np.arange(A.shape[0])[:, None])]
+    links = ConeProgram(0 * program.P, 0 * program.c, 0.0, A, np.zeros(A.shape[0]), cones)
+    return programs.added([program, links])
+
+
+class Bordered(System):
+    """Steps stay in the subspace where `S = X W' + b`, spanned by a design's weights."""
+
+    def __init__(self, joined: Joined) -> None:
+        self.design = Design.of(joined.problem, whole=True)
+        self.n, self.K = len(joined.problem.rows), joined.problem.shape[0]
+        self.outer = np.r_[: joined.n_inputs, joined.shared]
+        own = sparse.eye_array(len(joined.shared))
+        self.lift = sparse.block_diag([self.design.outward_map(self.K), own], "csr")
+        super().__init__(joined.program)
+
+    def _prepare(self) -> None:
+        M, K, n_scores = self.matrix, self.K, self.n * self.K
+        numbered = sparse.csr_array((np.arange(1.0, M.nnz + 1), M.indices, M.indptr))
+        self.local = np.delete(np.arange(self.size), self.outer)
+        outer_rows = numbered[self.outer]
+        self.edge, direct = Numbered(outer_rows[:, self.local]), outer_rows[:, self.outer].tocoo()
+        among_scores, in_border = direct.row < n_scores, direct.row >= n_scores
+        among_scores &= direct.col < n_scores
+        if (direct.row[among_scores] // K != direct.col[among_scores] // K).any():
+            raise Coupled
+        places = direct.data.astype(np.int64) - 1
+        self.own_scores = (direct.row * K + direct.col % K)[among_scores], places[among_scores]
+        self.own_border = direct.row[in_border], direct.col[in_border], places[in_border]
+
+        blocks = connected_components(M[self.local][:, self.local], directed=False)[1]
+        ports = self.edge.matrix.tocoo()
+        rows = np.full(len(self.local), -1)  # by block: the row of X whose scores it meets
+        meets = ports.row < n_scores
+        rows[blocks[ports.col[meets]]] = ports.row[meets] // K
+        if (rows[blocks[ports.col[meets]]] != ports.row[meets] // K).any():
+            raise Coupled
+        self.families = [
+            Blocks(self, np.flatnonzero(chosen), blocks[chosen], rows)
+            for chosen in (rows[blocks] >= 0, rows[blocks] < 0)
+            if chosen.any()
+        ]
+
+    def _factor(self) -> None:
+        n, K, data, X = self.n, self.K, self.matrix.data, self.design.features.matrix
+        self.edge.update(data)
+        B = np.zeros((n * K, K))
+        B.ravel()[self.own_scores[0]] = data[self.own_scores[1]]
+        sizes = B.reshape(n, K, K).diagonal(axis1=1, axis2=2).T @ (X * X)
+        entries = [(*self.own_border[:2], data[self.own_border[2]])]
+        entries += [family.eliminate(data, B) for family in self.families]
+        rows, columns, values = map(np.concatenate, zip(*entries, strict=True))
+        rows, border, D = rows - n * K, len(self.outer) - n * K, X.shape[1]
+        inner = columns >= n * K
+        corner = sparse.csr_array((values[inner], (rows[inner], columns[inner] - n * K)), (border, border))
+        H = (self.lift.T @ corner @ self.lift).toarray()
+        H[: K * D, : K * D] += weighted_grams(X, B.reshape(n, K, K).transpose(1, 2, 0), K)
+        if not inner.all():
+            i, k = np.divmod(columns[~inner], K)
+            sides = sparse.csr_array((values[~inner], (rows[~inner] * K + k, i)), (border * K, n)) @ X
+            sides = self.lift.T @ (sides.toarray() if sparse.issparse(sides) else sides).reshape(border, -1)
+            H[:, : K * D] += sides
+            H[: K * D] += sides.T
+        np.einsum("ii->i", H)[: K * D] += DAMPING * sizes.ravel()
+        self.inverse = cholesky(H.copy)
+
+    def _inward(self, outer: Floats) -> Floats:
+        """A gradient in the scores and the border, as one in the design's weights."""
+        scores = outer[: self.n * self.K].reshape(self.n, self.K)
+        gradient, pull = outer[scores.size :] @ self.lift, self.design.features.adjoint(scores)
+        gradient[: pull.size] += pull.ravel()
+        return np.asarray(gradient)
+
+    def _solve_local(self, right: Floats) -> Floats:
+        solution = np.empty(len(right))
+        for family in self.families:
+            solution[family.members] = family.factor.solve(right[family.members])
+        return solution
+
+    def solve(self, right: Floats) -> Floats:
+        """Eliminate, solve for the weights, and substitute back."""
+        features, edge, local = self.design.features, self.edge.matrix, right[self.local]
+        u = self.inverse(self._inward(right[self.outer] - edge @ self._solve_local(local)))
+        scores = features.apply(u[: self.K * features.shape[1]].reshape(self.K, -1))
+        solution = np.empty(self.size)
+        solution[self.outer] = outer = np.concatenate([scores.ravel(), self.lift @ u])
+        solution[self.local] = self._solve_local(local - outer @ edge)
+        return solution
+
+    def reduced(self, gradient: Floats) -> Floats:
+        """Its part in the weights, and in the local variables."""
+        local = self.local[: len(gradient) - len(self.outer)]
+        return np.concatenate([self._inward(gradient[self.outer]), gradient[local]])
+
+
+class Numbered:
+    """Part of the system's matrix, made from a copy whose entries are their places, from 1."""
+
+    def __init__(self, numbered: Any) -> None:
+        self.matrix = sparse.csr_array(numbered)
+        self.places = self.matrix.data.astype(np.int64) - 1
+
+    def update(self, data: Floats) -> Any:
+        """The part, with the matrix's present values."""
+        self.matrix.data = data[self.places]
+        return self.matrix
+
+
+class Blocks:
+    """Those blocks that meet scores, or those that do not. Score k is always a block's port k."""
+
+    def __init__(self, system: Bordered, members: Ints, blocks: Ints, rows: Ints) -> None:
+        self.members, self.factor = members, SparseFactor(system.matrix, system.local[members])
+        K, n_scores, edge = system.K, system.n * system.K, system.edge.matrix[:, members]
+        self.first = K * int(rows[blocks[0]] >= 0)  # the first port for the border
+        self.to_scores, border = Numbered(edge[:n_scores]), edge[n_scores:].tocoo()
+        width = edge.shape[0]
+        keys, pair = np.unique(blocks[border.col] * np.int64(width) + border.row, return_inverse=True)
+        block, column = np.divmod(keys, width)
+        port = self.first + np.arange(len(keys)) - np.searchsorted(block, block)
+        self.n_ports = int(port.max(initial=self.first - 1)) + 1
+        if self.n_ports * (len(keys) + len(members)) > MOST_PORTS * (1 + K):
+            raise Coupled
+        self.to_border = Numbered(sparse.csr_array((border.data, (pair, border.col)), (len(keys), len(members))))
+        scores = self.to_scores.matrix
+        self.right = (
+            np.r_[row_numbers(scores) % K, port[pair]] * len(members) + np.r_[scores.indices, border.col],
+            np.r_[self.to_scores.places, border.data.astype(np.int64) - 1],
+        )
+        distinct, number = np.unique(block, return_inverse=True)
+        meeting = np.full((len(distinct), self.n_ports), -1)  # by block and port
+        meeting[:, : self.first] = rows[distinct, None] * K + np.arange(self.first)
+        meeting[number, port] = column + n_scores
+        self.used = meeting[number] >= 0
+        self.places = np.repeat(column + n_scores, self.used.sum(axis=1)), meeting[number][self.used]
+
+    def eliminate(self, data: Floats, B: Floats) -> tuple[Ints, Ints, Floats]:
+        """Take their part from the rows' matrices B, and list what they add to the border's rows."""
+        self.factor.update(data)
+        solutions = np.zeros((self.n_ports, len(self.members)))
+        solutions.ravel()[self.right[0]] = data[self.right[1]]
+        for port in solutions:
+            port[:] = self.factor.solve(port)
+        solutions = solutions.T
+        if self.first:
+            B -= self.to_scores.update(data) @ solutions[:, : self.first]
+        return *self.places, -(self.to_border.update(data) @ solutions)[self.used]

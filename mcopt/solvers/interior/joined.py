@@ -1,0 +1,139 @@
+"""A problem as one cone programme, and what a point of that says about the problem."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+
+from ...arrays import Floats, Ints
+from ...conic import programs
+from ...conic.method import Point
+from ...problems import Problem
+from ...problems.custom.forms import ConeForm, compiling
+from ...problems.losses import Hinge
+from ...problems.statements import programs as statements
+from ...proofs import cones
+from ...proofs.rounding import up
+from ..certifying.certificate import Priced, Proof
+from ..exact.rescaled import from_slopes
+from ..protocol import Iterate
+
+
+class Joined:
+    """The variables are S, W and b, each row by row, and then each part's own.
+
+    `program` has the objective divided by `unit`, so that a row's multipliers are about 1. It does
+    not say that `S = X W' + b`. `own` and `rows` give each part's variables and constraints, and
+    `shared` lists the loss's variables that belong to no one row.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, (K, d), n = problem, problem.shape, len(problem.rows)
+        self.unit = 1.0 if problem.hard else problem.C * float(problem.weights.mean())
+        self.n_inputs = size = (n + d + 1) * K
+        S, W, b = np.split(np.arange(size), [n * K, (n + d) * K])
+        inside = problem.inside_penalty(W.reshape(K, d), b).ravel()
+        with compiling:
+            loss, shared = self._loss()
+            parts = {
+                "risk": (loss.program, np.r_[S, W][: loss.n_inputs], 1.0 if problem.hard else problem.C),
+                "penalty": (self._penalty().program, inside, 1.0),
+            }
+            if problem.constraints is not None:
+                parts["constraints"] = problem.constraints.program, np.r_[W, b], 1.0
+        self.own: dict[str, Ints] = {}
+        self.rows: dict[str, slice] = {}
+        first = 0
+        for name, (program, inputs, _) in parts.items():
+            self.own[name] = size + np.arange(len(program.c) - len(inputs))
+            self.rows[name] = slice(first, first + len(program.h))
+            size, first = size + len(self.own[name]), first + len(program.h)
+        places = sparse.eye_array(size, format="csr")
+        self.program = programs.added(
+            [
+                programs.scaled(
+                    programs.substituted(program, places[np.r_[inputs, self.own[name]]]),
+                    factor / self.unit,
+                )
+                for name, (program, inputs, factor) in parts.items()
+            ]
+        )
+        self.shared, self.loss = self.own["risk"][shared - loss.n_inputs], loss
+
+    def _loss(self) -> tuple[ConeForm, Ints]:
+        if minimum := getattr(self.problem.loss, "minimum", None):
+            return minimum.form, minimum.shared
+        self.scores = cp.Variable((len(self.problem.rows), self.problem.shape[0]))
+        value, self.margins = statements.conic_loss(self.problem, self.scores)
+        return ConeForm(value, self.margins, [self.scores]), np.empty(0, np.int64)
+
+    def _penalty(self) -> ConeForm:
+        problem, (K, d) = self.problem, self.problem.shape
+        if minimum := getattr(problem.penalty, "minimum", None):
+            return minimum.form  # type: ignore[no-any-return]
+        W = cp.Variable((K, d + problem.penalized))
+        return ConeForm(statements.penalty_of(problem.penalty, W, None), [], [W])
+
+    def split(self, v: Floats) -> tuple[Floats, Floats, Floats]:
+        """S, W and b."""
+        (K, d), n = self.problem.shape, len(self.problem.rows)
+        S, W, b = np.split(v[: self.n_inputs], [n * K, (n + d) * K])
+        return S.reshape(n, K), W.reshape(K, d), b * (self.problem.intercept != "none")
+
+    def iterate(self, settled: Callable[[], Point]) -> Iterate:
+        """The point for the driver. Multipliers go in the risk's own form where that is a proof."""
+        v, _, y = settled()
+        proof, (_, W, b) = ConeProof(self, v, y[: len(self.program.h)]), self.split(v)
+        if self.problem.certifiable and hasattr(self.problem.risk, "table"):
+            if self.problem.constraints is None:
+                return Iterate(W, b, proof.multipliers)
+            return Iterate(W, b, Priced(proof.multipliers, proof.row_prices))
+        return Iterate(W, b, proof)
+
+
+class ConeProof(Proof):
+    """Variables and multipliers of a `Joined` programme."""
+
+    def __init__(self, joined: Joined, v: Floats, y: Floats) -> None:
+        self.joined, self.v, self.y, self.problem = joined, v, y, joined.problem
+
+    @property
+    def own(self) -> dict[str, Floats]:
+        """Each part's other variables."""
+        return {name: self.v[places] for name, places in self.joined.own.items()}
+
+    @cached_property
+    def bound(self) -> float:
+        """A number below the optimum."""
+        bound = cones.lower_bound(self.joined.program, self.v, self.y, self._free)
+        return -float(up(-bound * self.joined.unit)) if np.isfinite(bound) else -np.inf
+
+    def _free(self, residual: Floats, terms: Floats, v: Floats) -> tuple[Floats, Floats, Floats]:
+        """The scores' share goes to the weights and the intercept, through X."""
+        joined, X, n = self.joined, self.problem.X, self.problem.shape[0] * len(self.problem.rows)
+        (pull, on_W, on_b), (mass, of_W, of_b) = joined.split(residual), joined.split(terms)
+        has_b, own = self.problem.intercept != "none", slice(joined.n_inputs, None)
+        residual = np.r_[np.ravel(on_W + pull.T @ X), has_b * (on_b + pull.sum(0)), residual[own]]
+        terms = np.r_[np.ravel(of_W + mass.T @ abs(X)), of_b + mass.sum(0), terms[own]]
+        return residual, terms, v[n:]
+
+    @property
+    def row_prices(self) -> Floats:
+        """The multipliers of the side constraints' rows."""
+        return self.joined.unit * self.y[self.joined.rows["constraints"]]
+
+    @cached_property
+    def multipliers(self) -> Floats:  # type: ignore[override]
+        """A named loss's own, or else each row's pull on its scores."""
+        joined, problem, (P, c, _, A, *_) = self.joined, self.problem, self.joined.program
+        if isinstance(problem.loss, Hinge):
+            duals = joined.loss.read(y=self.y[joined.rows["risk"]]).dual_vars
+            margins = statements.margins_of(problem, np.zeros(joined.scores.shape))
+            table = np.zeros(margins.shape)
+            table[margins.rows, margins.columns] = np.ravel(duals[joined.margins[0].id])
+            return joined.unit * table
+        slopes = joined.unit * joined.split(P @ self.v + c + self.y @ A)[0]
+        named = hasattr(problem.risk, "table")
+        return from_slopes(problem, joined.split(self.v)[0], slopes) if named else -slopes
