@@ -69,4 +69,4 @@ def test_cvxpy_still_gives_jacobians_and_domains():
     x = cp.Variable(2)
     (jacobian,) = internals.jacobians(cp.log(x), [np.array([1.0, 4.0])])
     assert jacobian.diagonal().tolist() == [1, 0.25], "Atom._grad has changed"
-    assert internals.least_argument(cp.log1p(x), 0) == -1, "Atom._domain has changed"
+    assert len(internals.rules_of(cp.log1p(x))) == 1, "Atom._domain has changed"

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,7 +29,7 @@ class Point(NamedTuple):
     s: Floats
     y: Floats
 
-    def moved(self, step: "Point", length: float = 1.0) -> "Point":
+    def moved(self, step: "Point", length: Any = 1.0) -> "Point":
         """The point after a step."""
         return Point(*(x + length * dx for x, dx in zip(self, step, strict=True)))
 
@@ -101,7 +101,8 @@ class InteriorPoint:
         Late in a run the factor is wrong in a few directions. So what a solve leaves is solved for
         again, and the results are mixed to leave the least: the method of conjugate residuals.
         """
-        residuals, steps, last = self._residuals(point), [], math.inf
+        residuals, last = self._residuals(point), math.inf
+        steps: list[tuple[Point, Floats]] = []
         for turn in range(refinements + 1):
             dv, dy = self.system.direction(*residuals)
             step = Point(dv, np.where(self.equations, 0.0, -residuals[1] - self.program.A @ dv), dy)
@@ -114,7 +115,7 @@ class InteriorPoint:
             point = point.moved(step, -(left @ effect) / (effect @ effect + TINY) if turn else 1.0)
             if turn == refinements:
                 break
-            size = np.linalg.norm(self._flat(residuals := self._residuals(point)))
+            size = float(np.linalg.norm(self._flat(residuals := self._residuals(point))))
             if not enough < size < last:
                 break
             last = size

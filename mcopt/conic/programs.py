@@ -19,7 +19,10 @@ def substituted(program: ConeProgram, M: sparse.csr_array, v0: Floats | None = N
 def with_fixed(program: ConeProgram, leading: Floats, room: float) -> ConeProgram:
     """The programme in the other variables, when the leading ones are within `room` of these."""
     size, count = len(program.c), len(leading)
-    rest, v = sparse.eye_array(size, size - count, k=-count, format="csr"), np.pad(leading, (0, size - count))
+    rest, v = (
+        sparse.eye_array(size, size - count, k=-count, format="csr"),
+        np.pad(leading, (0, size - count)),
+    )
     inner, slack = substituted(program, rest, v), room * (abs(program.A) @ padded(v))
     for cones in inner.cones:
         inner.h[cones.rows] += slack[cones.rows].max(axis=1, keepdims=True) * cones.centre()
@@ -31,8 +34,8 @@ def with_fixed(program: ConeProgram, leading: Floats, room: float) -> ConeProgra
 
 def scaled(program: ConeProgram, factor: float) -> ConeProgram:
     """The programme with its objective multiplied."""
-    P, c, constant = (factor * part for part in program[:3])
-    return program._replace(P=P, c=c, constant=constant)
+    P, c, constant, *_ = program
+    return program._replace(P=factor * P, c=factor * c, constant=factor * constant)
 
 
 def added(programs: list[ConeProgram]) -> ConeProgram:

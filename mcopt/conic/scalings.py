@@ -103,7 +103,12 @@ class LongSecondOrder(SecondOrder):
         square, tail = _dots(self.w, self.w), self.w[:, 1:]
         corner, ones = 1 / (2 * square), np.ones_like(square)
         head = np.sqrt(square - corner)
-        u_v = [head, 2 * self.w[:, :1] / head * tail, 0 * ones, np.sqrt(2 + 2 * corner) / head * tail]
+        u_v = [
+            head,
+            2 * self.w[:, :1] / head * tail,
+            0 * ones,
+            np.sqrt(2 + 2 * corner) / head * tail,
+        ]
         return np.hstack([corner, np.ones_like(tail), -ones, ones, *u_v, *u_v])
 
 
@@ -140,7 +145,9 @@ class Asymmetric(Scaling):
     def __init__(self, cones: Cones, s: Floats, y: Floats) -> None:
         super().__init__(cones, s, y)
         (self.psi, slope, bend), mu = _boundary(cones, s), _dots(s, y) / 3
-        weights = np.column_stack([1 - cones.a, cones.a, 0 * cones.a]) if len(cones.a) else [0, 1, 1]
+        weights = (
+            np.column_stack([1 - cones.a, cones.a, 0 * cones.a]) if len(cones.a) else [0, 1, 1]
+        )
         self.sizes = np.where(np.greater(weights, 0), s, 1.0)
         self.logs, self.g, self.B = weights / self.sizes, slope / self.psi, bend / self.psi[:, None]
         self.gradient = -self.g - self.logs
@@ -169,7 +176,7 @@ class Asymmetric(Scaling):
         third = self.g * (_dots(bent, z) - 2 * along_ds * along_z) + bent * along_z
         third += _apply(self.B, z) * along_ds - _apply(twist, z) / self.psi
         third -= 2 * self.logs * ds * z / self.sizes**2
-        return self.y + mu * self.gradient - third / 2
+        return np.asarray(self.y + mu * self.gradient - third / 2)
 
 
 def _boundary(cones: Cones, s: Any) -> tuple[Any, Any, Any]:

@@ -33,8 +33,8 @@ class System:
             places, (i, j) = np.hstack([cones.rows, extra]), scaling.pattern(width)
             rows, columns = [*rows, places[:, i].ravel()], [*columns, places[:, j].ravel()]
             size += extra.size
-        places = np.concatenate(rows), np.concatenate(columns)
-        self.H = sparse.csr_array((np.arange(1.0, len(places[0]) + 1), places), (size, size))
+        where = np.concatenate(rows), np.concatenate(columns)
+        self.H = sparse.csr_array((np.arange(1.0, len(where[0]) + 1), where), (size, size))
         self.order = self.H.data.astype(np.int64) - 1
         self.A = sparse.block_diag([program.A, sparse.eye_array(size - m)], "csr")
         self.At, self.size = self.A.T.tocsr(), n + size - m
@@ -69,7 +69,8 @@ class System:
             self.scalings.append(scaling(cones, *point))
         entries = np.concatenate([[], *(scaling.entries.ravel() for scaling in self.scalings)])
         self.H.data, M = entries[self.order], self.matrix
-        _assemble(*map(_packed, (self.At, self.H, self.A, self.P, M)), np.zeros(self.size))
+        At, H, A, P = map(_packed, (self.At, self.H, self.A, self.P))
+        _assemble(At, H, A, P, _packed(M), np.zeros(self.size))
         M.data[self.diagonal] += ROUNDING * M.data[self.diagonal] + DAMPING
         if not np.isfinite(M.data).all():
             raise np.linalg.LinAlgError("the point has left its cones")
@@ -105,8 +106,16 @@ def row_numbers(matrix: Any) -> Ints:
     return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
 
 
+def numbered(matrix: Any) -> Any:
+    """A CSR array of the same pattern, whose entries are their own places, counted from 1."""
+    places = np.arange(1.0, matrix.nnz + 1)
+    return sparse.csr_array((places, matrix.indices, matrix.indptr), matrix.shape)
+
+
 def _packed(matrix: Any) -> tuple[Ints, Ints, Floats]:
-    starts, columns = (part.astype(np.int64, copy=False) for part in (matrix.indptr, matrix.indices))
+    starts, columns = (
+        part.astype(np.int64, copy=False) for part in (matrix.indptr, matrix.indices)
+    )
     return starts, columns, matrix.data
 
 
@@ -129,8 +138,7 @@ class SparseFactor:
     """`L D L'` of some rows and columns of a symmetric matrix, whose pattern is fixed."""
 
     def __init__(self, matrix: Any, unknowns: Ints) -> None:
-        numbered = sparse.csr_array((np.arange(1.0, matrix.nnz + 1), matrix.indices, matrix.indptr))
-        self.upper = sparse.triu(numbered[unknowns][:, unknowns], format="csc")
+        self.upper = sparse.triu(numbered(matrix)[unknowns][:, unknowns], format="csc")
         self.places = self.upper.data.astype(np.int64) - 1
         self.factor: Any = None
 

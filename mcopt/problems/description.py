@@ -20,8 +20,8 @@ class NoOptimumError(ValueError):
 class Description:
     """`features`, `labels` and `weights` cover the rows with positive weight.
 
-    `rows` holds their numbers among the `n_given` that the user passed. A label is a class's number,
-    a line of K soft targets, or a K x K table of preferences.
+    `rows` holds their numbers among the `n_given` that the user passed. A label is a class's
+    number, a line of K soft targets, or a K x K table of preferences.
     """
 
     features: Any
@@ -84,7 +84,7 @@ class Description:
         """Whether they do so alone."""
         return self.certifiable and self.constraints is None
 
-    def inside_penalty(self, W: Floats, b: Floats) -> Floats:
+    def inside_penalty(self, W: NDArray[Any], b: NDArray[Any]) -> NDArray[Any]:
         """What the penalty applies to: W, with b as a last column if it is penalised."""
         if not self.penalized:
             return W

@@ -76,7 +76,12 @@ class Hinge:
         K = len(problem.classes)
         required = np.ones((K, K)) if problem.cost is None else problem.cost + np.eye(K)
         if self.margin == "binary":
-            return problem.labels, np.array([[1], [0]]), np.array([[0], [1]]), required[[[0], [1]], [[1], [0]]]
+            return (
+                problem.labels,
+                np.array([[1], [0]]),
+                np.array([[0], [1]]),
+                required[[[0], [1]], [[1], [0]]],
+            )
         label, other = np.indices((K, K))
         own = label == other
         if self.margin == "relative":
@@ -126,7 +131,7 @@ class Logistic:
         one_of(self.margin, "margin", ("relative", "binary"))
 
     def risk(self, problem: Description) -> Contrasts:
-        """This loss on the problem's rows. It has the hinge's contrasts, with default targets of 0."""
+        """This loss on the problem's rows: the hinge's contrasts, with default targets of 0."""
         table = Hinge(self.margin, aggregate="max").risk(problem).table
         target = np.minimum(table.target, 0.0) if problem.cost is None else table.target
         table = table._replace(target=target, top=1, power=LOGISTIC)

@@ -124,8 +124,9 @@ def check_variables(problem: Description) -> None:
         for variable in getattr(getattr(getattr(problem, name), "stated", None), "own", []):
             if owners.setdefault(variable.id, name) != name:
                 raise ValueError(
-                    f"the {owners[variable.id]} and the {name} share the variable {variable.name()}; "
-                    "state them in one function, which can return (value, constraints)"
+                    f"the {owners[variable.id]} and the {name} share the variable "
+                    f"{variable.name()}; state them in one function, which can return "
+                    "(value, constraints)"
                 )
 
 

@@ -109,7 +109,9 @@ def is_feasible(program: ConeProgram, v: Floats, error: Any = 0.0) -> bool:
     allowed = ROUNDING * np.abs(program.h) + abs(program.A) @ (ROUNDING * padded(v) + error)
     for cones in program.cones:
         s, room = slack[cones.rows], allowed[cones.rows].max(axis=1, keepdims=True)
-        met = np.abs(s) <= room if cones.kind == "zero" else cones.contain(s + room * cones.centre())
+        met = (
+            np.abs(s) <= room if cones.kind == "zero" else cones.contain(s + room * cones.centre())
+        )
         if not met.all():
             return False
     return True

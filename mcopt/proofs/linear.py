@@ -1,7 +1,7 @@
 """Linear side constraints, as part of a plane below the risk.
 
-Where `h - A x` is in the cone and the prices are in its dual, `prices . (A x - h) <= 0`. Adding that
-to a plane below the risk gives another, on the feasible set.
+Where `h - A x` is in the cone and the prices are in its dual, `prices . (A x - h) <= 0`. Adding
+that to a plane below the risk gives another, on the feasible set.
 """
 
 import numpy as np
@@ -13,7 +13,12 @@ from .rounding import UNIT, Enclosure, gamma, norm, up
 
 
 def priced(
-    rows: ConeProgram, prices: Floats, minorant: Minorant, V: Enclosure, net: Enclosure, b: Floats | None
+    rows: ConeProgram,
+    prices: Floats,
+    minorant: Minorant,
+    V: Enclosure,
+    net: Enclosure,
+    b: Floats | None,
 ) -> tuple[tuple[Minorant, Enclosure, Enclosure], bool]:
     """The new plane with its pulls, and whether a free intercept, near `b`, is already allowed for.
 

@@ -79,6 +79,7 @@ class Risk(Protocol):
 
     def minorant(self, multipliers: Any, precise: bool = False) -> Minorant | None:
         """The plane that repaired multipliers give, with its `low` digits if `precise`."""
+        return None
 
     def repair(self, multipliers: Any, balanced: bool) -> Any:
         """A solver's multipliers in the risk's own form, as near to feasible as it can make them.

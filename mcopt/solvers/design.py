@@ -148,7 +148,8 @@ class Design:
         axes = sparse.csr_array(sparse.eye_array(size) if self.axes is None else self.axes)
         to_intercept = sparse.csr_array(np.r_[-self.centre, 1.0][None, :size]) @ axes
         return sparse.vstack(
-            [sparse.kron(sparse.eye_array(K), part, "csr") for part in (axes[:d], to_intercept)], "csr"
+            [sparse.kron(sparse.eye_array(K), part, "csr") for part in (axes[:d], to_intercept)],
+            "csr",
         )
 
 

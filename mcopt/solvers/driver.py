@@ -77,6 +77,7 @@ class Driver:
         if self.judged is not self.step:
             self._checkpoint(self.step, graded=self.step is not first)
         with suppress(deadline.OutOfTime), deadline.within(run.seconds_left):
+            certificate.tighten(tol)
             if not certificate.meets(tol) and stopped != "max_time":
                 certificate.refine(tol, last_chance=True)
             if run.seconds_left() > 0:

@@ -52,7 +52,7 @@ def cholesky(build: Callable[[], Floats]) -> Solve:
 
 
 def weighted_grams(X: Any, lines: Iterable[Floats], K: int) -> Floats:
-    """`sum_i kron(B_i, x_i x_i')`, on and below its diagonal blocks. `B_i[k, j]` is `lines[k][j, i]`."""
+    """`sum_i kron(B_i, x_i x_i')`, in its lower blocks. `B_i[k, j]` is `lines[k][j, i]`."""
     blocks = np.zeros((K, X.shape[1], K, X.shape[1]))
 
     def add(k: int, j: int, weights: Floats) -> None:

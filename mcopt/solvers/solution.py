@@ -89,7 +89,9 @@ class Solution:
             multipliers = multipliers[:, 0] if problem.binary else multipliers
         convexity = problem.penalty.l2
         bounded = convexity and math.isfinite(primal) and math.isfinite(dual)
-        if unverified := certificate.gap > tol and bool(why := _no_proof(certificate, run["stopped"])):
+        if unverified := certificate.gap > tol and bool(
+            why := _no_proof(certificate, run["stopped"])
+        ):
             run["note"] = why
         slacks = certificate.known.risk.seeing(certificate.coef).slacks(scores)
         return cls(
@@ -99,11 +101,7 @@ class Solution:
             dual=min(dual, primal) if problem.constraints or not problem.certifiable else dual,
             gap=certificate.gap,
             radius=up(math.sqrt(2 * abs(primal - dual) / convexity)) if bounded else math.inf,
-            status="optimal"
-            if certificate.gap <= tol
-            else "unverified"
-            if unverified
-            else "limit",
+            status="optimal" if certificate.gap <= tol else "unverified" if unverified else "limit",
             tol=tol,
             kept=Kept(problem.rows, problem.n_given, multipliers, slacks),
             support=support,
@@ -141,11 +139,15 @@ def _no_proof(certificate: Certificate, stopped: Stop) -> str:
     problem = certificate.problem
     if not math.isfinite(certificate.primal) or problem.certifiable:
         return ""
-    if problem.penalty is NONE and (stopped == "finished" or certificate.dual <= problem.risk.floor):
+    if problem.penalty is NONE and (
+        stopped == "finished" or certificate.dual <= problem.risk.floor
+    ):
         return (
             "with no penalty the least value may be reached only at infinity, as on separable "
             "data, and no multipliers prove it; `last` is the solver's last iterate"
         )
-    if stopped == "finished" and not (hasattr(problem.penalty, "expression") or hasattr(problem.penalty, "conjugate")):
+    if stopped == "finished" and not (
+        hasattr(problem.penalty, "expression") or hasattr(problem.penalty, "conjugate")
+    ):
         return "the penalty has neither a `conjugate` nor an `expression` in cvxpy"
     return ""

@@ -41,8 +41,8 @@ def solve(
 ) -> Solution:
     """Solve `problem` until its certified gap is at most `tol`.
 
-    solver: "auto", "newton", "coordinate", "subgradient", an installed cvxpy solver such as
-        "clarabel", a settings object, or a generator function `(problem, rng)`.
+    solver: "auto", "newton", "coordinate", "smoothing", "interior", "subgradient", an installed
+        cvxpy solver such as "clarabel", settings, or a generator function `(problem, rng)`.
     tol: 1e-6 by default; 1e-2 for the subgradient solver and users' own; 1e-3 for a custom loss
         on the fast path. 0 runs out the budget, without a warning.
     max_time: in seconds, not counting compilation. max_iter: in the solver's outer steps.
@@ -108,6 +108,6 @@ def certify(problem: Problem, coef: Any, intercept: Any = None, *, tol: float = 
     _require_problem(problem)
     tol = validation.positive(tol, "tol", zero=True)
     certificate = Certificate(problem)
-    certificate.grade_point(*problem.point(coef, intercept))
+    certificate.grade_point(*(point := problem.point(coef, intercept)))
     certificate.borrow_bound(reference(problem))
-    return Solution.of(certificate, tol, solver="given", stopped="finished")
+    return Solution.of(certificate, tol, solver="given", stopped="finished", last=point)

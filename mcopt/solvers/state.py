@@ -94,6 +94,6 @@ class State:
             U = self.model.point(self.U) if self.shown is None else self.shown
             stretched = due and progress.stretch != 1
             point = self.design.outward(progress.stretch * U if stretched else U)
-            return Iterate(*point, self.model.multipliers(alpha, self.U))
+            return Iterate(point[0], point[1], self.model.multipliers(alpha, self.U))
 
         return Step(progress.iterations, progress.passes, iterate, due, converged, **report)

@@ -5,7 +5,8 @@ Multipliers give a pull P on the scores and V = P'X on the weights. The duality 
     [penalty(W) + penalty*(V) - <V, W>]  +  [risk(S) - offset + <P, S>]  -  <b, sum P>
 
 and each bracket is zero exactly when one condition holds. So a gap of `tol` bounds every
-residual, and that bound is the one allowed.
+residual, and that bound is the one allowed. Side constraints `g <= 0` add `prices . g` to the
+penalty in the first bracket, and take it away in the second.
 """
 
 import dataclasses
@@ -67,20 +68,20 @@ def kkt(problem: Problem, solution: Any, *, tol: float = 1e-6) -> KKTReport:
     """Measure each optimality condition, and allow what a relative gap of `tol` would.
 
     solution: a `Solution`, or `(coef, intercept)`, which `mcopt.certify` gives multipliers.
-    Only its weights and multipliers are read (and its `dual`, for a custom loss). A custom penalty
-    or side constraint has no multipliers, so all but feasibility is then unknown.
+    Its weights, multipliers and prices are read; and its `dual`, if any part is in cvxpy.
     """
     if not isinstance(solution, Solution):
         solution = certify(problem, *(solution if isinstance(solution, tuple) else (solution,)))
     W, b = problem.point(solution.coef, solution.intercept)
     scores = problem.scores(W, b)
     losses, penalty = (
-        problem.risk.losses(scores),
+        problem.risk.seeing(W).losses(scores),
         problem.penalty.value(problem.inside_penalty(W, b)),
     )
     risks = np.zeros_like(losses) if problem.hard else problem.C * problem.weights * losses
     primal = penalty + float(risks.sum())
     budget = max(positive(tol, "tol", zero=True), ROUNDING) * abs(primal)
+    budget += problem.risk.resolution
 
     rows = [Condition("primal feasibility", "largest violation", 0.0, FEASIBILITY)]
     if problem.constraints is not None and not problem.constraints.hold(W, b):
@@ -91,6 +92,11 @@ def kkt(problem: Problem, solution: Any, *, tol: float = 1e-6) -> KKTReport:
     if (given := _multipliers(problem, solution)) is None:
         unknown = ("dual feasibility", "stationarity", "complementary slackness", "duality gap")
         rows += [Condition(name, "no multipliers", math.nan, math.nan) for name in unknown]
+        return KKTReport({row.condition: row for row in rows})
+
+    if not (problem.is_plain and isinstance(problem.penalty, Penalty)):
+        rows += _priced(problem, solution, given, (penalty, float(risks.sum())), budget)
+        rows.append(Condition("duality gap", "primal - dual", abs(primal - solution.dual), budget))
         return KKTReport({row.condition: row for row in rows})
 
     repaired, pull, offset, dual = _plane(problem, given, solution, tol)
@@ -108,7 +114,9 @@ def kkt(problem: Problem, solution: Any, *, tol: float = 1e-6) -> KKTReport:
 
 
 def _multipliers(problem: Problem, solution: Solution) -> Any:
-    if solution.multipliers is None or not problem.certifiable:
+    if solution.multipliers is None and not solution.gap:  # the risk's floor needs none
+        return np.zeros(getattr(problem.risk, "shape", (len(problem.rows), problem.shape[0])))
+    if solution.multipliers is None or solution.prices is None:
         return None
     if len(solution.multipliers) != problem.n_given:
         raise ValueError(
@@ -116,6 +124,30 @@ def _multipliers(problem: Problem, solution: Solution) -> Any:
             f"{problem.n_given}; pass (solution.coef, solution.intercept) to grade its weights"
         )
     return solution.multipliers[problem.rows].reshape(len(problem.rows), -1)
+
+
+def _priced(
+    problem: Problem, solution: Solution, given: Floats, parts: tuple[float, float], budget: float
+) -> list[Condition]:
+    """The conditions where no closed form serves. `parts` are the penalty and the risk."""
+    from .lagrangian import Lagrangian  # cvxpy is slow to import
+
+    W, b, (penalty, risk) = solution.coef, solution.intercept, parts
+    lagrangian, scores = Lagrangian(problem, W, b, solution.prices or []), problem.scores(W, b)
+    pull, outside, slackness = given, lagrangian.negativity, lagrangian.slackness
+    if named := hasattr(problem.risk, "table"):
+        repaired = problem.risk.repair(given, balanced=False)
+        minorant = problem.risk.minorant(repaired)
+        pull = minorant.pull
+        outside = max(outside, _share(np.abs(problem.risk.reported(repaired) - given), given))
+        slackness += abs(float(risk - minorant.offset + np.vdot(pull, scores)))
+    least = lagrangian.after_step(pull, abs(penalty + risk), with_loss=not named)
+    fall = max(penalty + risk * (not named) - least, 0.0)
+    return [
+        Condition("dual feasibility", "relative excess of the multipliers", outside, 1e-9),
+        Condition("stationarity", "the Lagrangian's fall in a proximal step", fall, budget),
+        Condition("complementary slackness", "sum of products", slackness, budget),
+    ]
 
 
 def _plane(

@@ -177,10 +177,10 @@ def test_osqp_alone_does_not_pass_the_fast_solvers(problem, monkeypatch):
     assert not report.ok
 
 
-def test_a_problem_that_only_cvxpy_takes_cannot_pass():
+def test_side_constraints_are_checked_too():
     report = mcopt.check(mcopt.multiclass_svm(X, y, constraints=lambda W, b: [W >= 0]))
-    assert not report.ok
-    assert verdicts(report) == {"clarabel": "inconclusive", "osqp": "inconclusive"}
+    assert report.ok
+    assert {"clarabel", "newton", "osqp"} <= verdicts(report).keys()
 
 
 def test_newton_is_the_reference_where_cvxpy_would_take_minutes(problem, monkeypatch):
@@ -270,10 +270,10 @@ def test_a_fault_in_the_statement_is_caught(problem, loss, factors, monkeypatch)
     honest = getattr(statements, loss)
     assert mcopt.solve(problem).slacks[3] > 0
 
-    def faulty(problem, scores):
+    def faulty(problem, *inputs):
         altered = problem.with_C(problem.C)
         vars(altered)["weights"] = problem.weights * factors
-        return honest(altered, scores)
+        return honest(altered, *inputs)
 
     monkeypatch.setattr(statements, loss, faulty)
     assert_caught(mcopt.check(problem, "newton"), "clarabel")

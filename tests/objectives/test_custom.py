@@ -109,17 +109,17 @@ def test_the_fast_and_exact_solvers_are_both_certified(name):
 
 
 @pytest.mark.parametrize("name", FOREIGN)
-def test_other_atoms_go_to_the_exact_solver_and_are_certified(name):
+def test_other_atoms_go_to_the_interior_solver_and_are_certified(name):
     problem = mcopt.Problem(X, Y, FOREIGN[name])
     assert_encloses(mcopt.solve(problem), optimum(FOREIGN[name]))
-    with pytest.raises(ValueError, match=f"atom {name}.*solver='clarabel' can"):
+    with pytest.raises(ValueError, match=f"atom {name}.*solver='interior' can"):
         mcopt.solve(problem, "smoothing")
 
 
 def test_outside_its_domain_a_loss_is_infinite():
     problem = mcopt.Problem(X, Y, FOREIGN["log"])
     assert problem.objective(np.zeros((K, D)), np.full(K, -2.0)) == math.inf
-    with pytest.raises(ValueError, match="no finite subgradient"):
+    with pytest.raises(ValueError, match="outside the domain"):
         problem.subgradient(np.zeros((K, D)), np.full(K, -2.0))
 
 
@@ -232,7 +232,7 @@ def test_an_unbounded_objective_is_never_optimal():
         (lambda s, hot: hinge(s[::-1], hot), "mixes rows"),
         (lambda s, hot: hinge(s, hot) / len(hot), "mixes rows"),
         (lambda s, hot: hinge(s, HOT[:7]), "any number of rows"),
-        (lambda s, hot: hinge(s, hot) + cp.Variable(name="t"), "variable of its own, t"),
+        (lambda s, hot: hinge(s, hot) + cp.Variable(name="t", integer=True), "t is an integer"),
         (lambda s, hot: hinge(s, hot) + cp.Parameter(name="m", value=1), "Parameter, m"),
         (lambda s, hot: hinge(s, hot * np.nan), "NaN"),
         (lambda s, hot: hot[:, 0], "cvxpy expression, not ndarray"),
@@ -251,11 +251,10 @@ def test_a_bad_loss_is_refused_by_its_fault(loss, message):
         ({"penalty": cp.abs}, "penalty must be a scalar"),
         ({"constraints": lambda W, b: [W >= 0, cp.norm1(W) >= 1]}, r"constraints\[1\].*not convex"),
         ({"constraints": lambda W, b: W >= 0}, "must return a list"),
-        ({"constraints": lambda W, b: [cp.Variable(name="t") <= W]}, "variable of its own"),
         ({"loss": hinge, "row_data": np.ones(3)}, "row_data must have X's 30 rows"),
         ({"loss": hinge, "row_data": np.ones(N)}, r"loss\(scores, onehot, row_data\)"),
         ({"loss": hinge, "row_data": np.full(N, np.nan)}, "row_data contains NaN"),
-        ({"loss": hinge, "cost": 1 - np.eye(K)}, "cost needs"),
+        ({"loss": hinge, "cost": 1 - np.eye(K)}, "cost is for a named loss"),
         ({"loss": hinge, "C": math.inf}, "needs a hinge loss"),
     ],
 )
@@ -270,30 +269,13 @@ def test_other_bad_parts_are_refused(options, message):
         ({"loss": hinge}, "newton", "smoothing"),
         ({"loss": hinge}, "coordinate", "smoothing"),
         ({}, "smoothing", "newton"),
-        ({"loss": hinge, "penalty": cp.sum_squares}, "smoothing", "clarabel"),
-        ({"constraints": lambda W, b: [W >= 0]}, "newton", "clarabel"),
+        ({"loss": hinge, "penalty": cp.norm1}, "smoothing", "interior"),
+        ({"constraints": lambda W, b: [cp.norm(W, "fro") <= 1]}, "newton", "interior"),
     ],
 )
 def test_a_solver_that_cannot_names_one_that_can(options, solver, able):
     with pytest.raises(ValueError, match=f"cannot take .*solver='{able}' can"):
         mcopt.solve(mcopt.Problem(X, Y, **options), solver)
-
-
-def test_a_custom_penalty_is_solved_exactly_but_unverified():
-    solution = mcopt.solve(mcopt.Problem(X, Y, penalty=lambda W: cp.sum(cp.abs(W))))
-    assert (solution.status, solution.dual) == ("unverified", -math.inf)
-    assert solution.primal == pytest.approx(mcopt.solve(mcopt.Problem(X, Y, penalty="l1")).primal)
-
-
-def test_side_constraints():
-    problem = mcopt.binary_svm(
-        [[1, -1], [-2, 0]], [1, 0], math.inf, intercept="none", constraints=lambda W, b: [W >= 0]
-    )
-    solution = mcopt.solve(problem)
-    assert solution.status == "unverified"
-    assert solution.coef[0] == pytest.approx([1, 0], abs=1e-6)
-    assert solution.primal == pytest.approx(0.5)
-    assert problem.objective([[0.5, -0.5]]) == math.inf
 
 
 def test_problems_survive_pickling():

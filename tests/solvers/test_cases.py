@@ -149,8 +149,7 @@ def test_l1_with_the_hinge(C, optimum, w, solver):
 def test_side_constraints(solver):
     rules = {"constraints": lambda W, b: [W >= 0], **NONE}
     solution = mcopt.solve(binary([[1, -1], [-2, 0]], [1, 0], math.inf, **rules), solver)
-    assert (solution.status, solution.dual) == ("unverified", -math.inf)
-    assert solution.primal == pytest.approx(0.5)
+    assert_encloses(solution, 0.5)
     np.testing.assert_allclose(solution.coef, [[1, 0]], atol=1e-6)
 
 

@@ -81,13 +81,16 @@ def test_kkt_names_the_condition_at_fault():
     assert "dual feasibility" in failing(problem.with_C(0.1), solution)
 
 
-def test_kkt_does_not_pass_what_it_cannot_measure():
-    problem = mcopt.Problem(DATA.X, DATA.y, constraints=lambda W, b: [W >= 0])
-    report = kkt(problem, mcopt.solve(problem))
-    assert report.conditions["primal feasibility"].holds
-    assert not report.ok
-    assert "unknown" in repr(report)
+@pytest.mark.parametrize("rule", [lambda W, b: [W >= 0], lambda W, b: [cp.norm(W, "fro") <= 1]])
+def test_kkt_reads_the_prices(rule):
+    problem = mcopt.Problem(DATA.X, DATA.y, constraints=rule)
+    solution = mcopt.solve(problem)
+    assert kkt(problem, solution).ok
+    for factor in (0.0, 0.5, 2.0, -1.0):
+        mispriced = dataclasses.replace(solution, prices=[factor * solution.prices[0]])
+        assert not kkt(problem, mispriced).conditions["stationarity"].holds
     assert "primal feasibility" in failing(problem, -np.ones(problem.shape))
+    assert "complementary slackness" in failing(problem, (solution.coef / 2, solution.intercept))
 
 
 def test_margin_bound_by_hand():

@@ -5,16 +5,20 @@ answer is therefore also held against cvxpy's statement and against the referenc
 """
 
 import math
+import warnings
 from typing import Any, Literal
 
+import cvxpy as cp
 import numpy as np
 
 from ...problems import NotSeparableError, Problem
+from ...problems.custom.stated import Stated
 from ...solvers import Solution
 from .outcomes import Outcome
 
 Verdict = Literal["agrees", "disagrees", "inconclusive"]
 ROUNDING = 1e-9  # the share of an objective by which two computations of it may differ
+SOLVED = 1e-6  # the same, if one of them is a solve
 
 
 class Judge:
@@ -23,6 +27,7 @@ class Judge:
     def __init__(self, problem: Problem, reference: Outcome) -> None:
         self.problem, self.reference = problem, reference
         self.statement = problem.to_cvxpy("hinge")
+        self.has_own = len(self.statement.variables()) > 2
 
     def distance(self, outcome: Outcome) -> float:
         """How far the weights are from the reference's."""
@@ -45,7 +50,7 @@ class Judge:
         if fault := self._misstated(outcome, result) or self._contradicted(outcome, result):
             return "disagrees", fault
         if result.status == "unverified":
-            return "inconclusive", "only a named penalty, without side constraints, has a bound"
+            return "inconclusive", result.note
         if outcome.doubt:
             return "inconclusive", outcome.doubt
         if result.status == "limit":
@@ -63,9 +68,15 @@ class Judge:
             W, b = 0 * solution.coef, 0 * solution.intercept
             points.append((W, b, self.problem.objective(W, b)))
         for W, b, ours in points:
-            if math.isfinite(ours) and not abs(self._stated(W, b) - ours) <= self._noise(ours, b):
-                return f"the objective is {ours:.10g} where cvxpy's is {self._stated(W, b):.10g}"
-        if outcome.own_objectives and solution.status == "optimal":
+            if not math.isfinite(ours):
+                continue
+            stated, noise = self._stated(W, b), self._noise(ours, b)
+            # A solver's own variables may be as far from their best as its gap allows.
+            loose = not self.problem.certifiable and W is solution.coef
+            if not (solution.dual if loose else ours) - noise <= stated <= ours + noise:
+                return f"the objective is {ours:.10g} where cvxpy's is {stated:.10g}"
+        is_zero = abs(solution.primal) <= self.problem.risk.resolution  # cvxpy only comes near
+        if outcome.own_objectives and solution.status == "optimal" and not is_zero:
             own = min(outcome.own_objectives, key=lambda value: abs(value - solution.primal))
             allowed = solution.tol * abs(own) + self._noise(own, solution.intercept)
             if abs(own - solution.primal) > allowed:
@@ -95,16 +106,27 @@ class Judge:
     def _stated(self, W: Any, b: Any) -> float:
         """cvxpy's objective at a point; infinite if the point breaks a constraint."""
         variables = self.statement.var_dict
+        if self.has_own:
+            return self._least(variables["W"], variables["b"], W, b)
         variables["W"].value, variables["b"].value = W, b
         room = 1e-6 * (1 + np.abs(W).max() + np.abs(b).max())
         if any(np.max(rule.violation()) > room for rule in self.statement.constraints):
             return math.inf
         return float(self.statement.objective.value)
 
+    def _least(self, W: Any, b: Any, *values: Any) -> float:
+        """The same, when it takes a solve over the statement's other variables."""
+        stated = Stated(self.statement.objective.expr, self.statement.constraints, [W, b])
+        value, rules = stated.at(*map(cp.Constant, values))
+        inner = cp.Problem(cp.Minimize(value), [rule for rule in rules if rule.variables()])
+        with warnings.catch_warnings(action="ignore"):
+            return float(inner.solve("CLARABEL", canon_backend="SCIPY"))
+
     def _noise(self, objective: float, b: Any) -> float:
         """What rounding can do to an objective: C magnifies that of the scores."""
         cost = 0.0 if self.problem.hard else self.problem.C * float(self.problem.weights.sum())
-        return ROUNDING * abs(objective) + 1e-14 * cost * (1 + float(np.abs(b).max()))
+        share = SOLVED if self.has_own else ROUNDING
+        return share * abs(objective) + 1e-14 * cost * (1 + float(np.abs(b).max()))
 
     def _advice(self, solution: Solution) -> str:
         reached = f"a gap of {solution.gap:.1e}" if math.isfinite(solution.gap) else "no finite gap"

@@ -54,7 +54,9 @@ class RowLosses:
     def expression(self, scores: Any) -> Any:
         """The losses, for a cvxpy expression of the scores."""
         spans = zip(self.blocks, pairwise([0, *self.cuts, None]), strict=True)
-        return cp.hstack([block.stated.expression(scores[first:end]) for block, (first, end) in spans])
+        return cp.hstack(
+            [block.stated.expression(scores[first:end]) for block, (first, end) in spans]
+        )
 
     def near(self, scores: Floats, smoothness: Smoothness = SHARP) -> "Nearby":
         """The losses near these scores."""

@@ -32,6 +32,9 @@ class SideConstraints:
     to which entry of all the constraints each row belongs.
     """
 
+    rows: Any
+    owners: Any
+
     def __init__(self, function: Callable[..., Any], shape: tuple[int, int]) -> None:
         self.title, self.shape = getattr(function, "__name__", ""), shape
         inputs = [cp.Variable(shape, name="W"), cp.Variable(shape[0], name="b")]
@@ -69,7 +72,9 @@ class SideConstraints:
     def nearest(self, W: Floats, b: Floats, with_intercept: bool) -> tuple[Floats, Floats] | None:
         """The nearest point that meets them, if one is found. Unless `with_intercept`, b stays."""
         given, program = flat([W, b]), self.program
-        free = np.delete(np.arange(len(program.c)), [] if with_intercept else W.size + np.arange(len(b)))
+        free = np.delete(
+            np.arange(len(program.c)), [] if with_intercept else W.size + np.arange(len(b))
+        )
 
         def tidied(x: Floats) -> tuple[Floats, Floats]:  # a bound on one entry holds exactly
             x = np.clip(x[: len(given)], *self._bounds)
@@ -79,7 +84,10 @@ class SideConstraints:
             return point
         if self.minimum.known is not None and self.rows is None:
             return None
-        v, moves = np.pad(given, (0, len(program.c) - len(given))), sparse.eye_array(len(program.c), format="csr")[:, free]
+        v, moves = (
+            np.pad(given, (0, len(program.c) - len(given))),
+            sparse.eye_array(len(program.c), format="csr")[:, free],
+        )
         around = programs.substituted(program, moves, v)
         step = None if self.rows is None else polyhedra.shortest(around, cones.padded(v)[free])
         if step is None or not cones.is_feasible(program, v + moves @ step):
@@ -104,10 +112,16 @@ class SideConstraints:
         """Raise `NoOptimumError` if neither we nor Clarabel can find a point that meets them."""
         if self.nearest(np.zeros(self.shape), np.zeros(self.shape[0]), with_intercept) is None:
             with compiling, warnings.catch_warnings(action="ignore"), suppress(cp.SolverError):
-                rules = self.stated.constraints + [self.stated.inputs[1] == 0] * (not with_intercept)
-                (problem := cp.Problem(cp.Minimize(0), rules)).solve("CLARABEL", canon_backend="SCIPY")
+                rules = self.stated.constraints + [self.stated.inputs[1] == 0] * (
+                    not with_intercept
+                )
+                (problem := cp.Problem(cp.Minimize(0), rules)).solve(
+                    "CLARABEL", canon_backend="SCIPY"
+                )
                 if problem.status.startswith(cp.INFEASIBLE):
-                    raise NoOptimumError("the problem is infeasible: no point meets its constraints")
+                    raise NoOptimumError(
+                        "the problem is infeasible: no point meets its constraints"
+                    )
 
     def prices(self, y: Floats) -> list[Any]:
         """From the multipliers of the programme's rows to those of the user's constraints."""
@@ -121,10 +135,9 @@ class SideConstraints:
 
     def row_prices(self, prices: list[Any], W: Floats, b: Floats) -> Floats:
         """The reverse, for linear constraints: a price goes to its entry's tightest row."""
-        assert self.rows is not None and self.owners is not None
         order = np.lexsort((self.rows.h - self.rows.A @ flat([W, b]), self.owners))
         y, tightest = np.zeros(len(order)), order[np.unique(self.owners[order], True)[1]]
-        y[tightest] = flat([[], *prices])[self.owners[tightest]]
+        y[tightest] = flat([np.empty(0), *prices])[self.owners[tightest]]
         return y
 
 

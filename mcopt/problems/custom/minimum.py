@@ -63,7 +63,9 @@ class Minimum:
             program = self.form.program
             for room in (cones.ROUNDING / 2, LENIENCE / 2):  # x may be on the edge of the domain
                 point = minimised(programs.with_fixed(program, x, room))
-                if cones.is_feasible(program, np.concatenate([x, point.v]), 2 * room * np.abs(x).max()):
+                if cones.is_feasible(
+                    program, np.concatenate([x, point.v]), 2 * room * np.abs(x).max()
+                ):
                     break
             self._solved = solved = x, point
         return solved[1]

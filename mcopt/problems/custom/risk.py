@@ -69,9 +69,7 @@ class CustomRisk(Risk):
         """A subgradient of each row's unweighted loss. `scores` are those of `rows`, if given."""
         slopes = self.whole.near(scores).slopes if rows is None else self._batched(scores, rows)
         if not np.isfinite(slopes).all():
-            raise ValueError(
-                "the loss has no finite subgradient at these scores: it overflows"
-            )
+            raise ValueError("the loss has no finite subgradient at these scores: it overflows")
         return slopes
 
     def _batched(self, scores: Floats, rows: Ints) -> Floats:

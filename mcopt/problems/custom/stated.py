@@ -77,7 +77,8 @@ class Stated:
             size = max(float(np.abs(value).max()) for value in inputs)
             rules = [rule for node in self.nodes for rule in internals.rules_of(node)]
             met = tolerance == np.inf or all(
-_violation(rule) <= tolerance * (size + _size(rule)) for rule in rules)
+                _violation(rule) <= tolerance * (size + _size(rule)) for rule in rules
+            )
             value = np.asarray(np.real(self.value.value), np.float64)
             sides = [rule.expr.value if len(rule.args) == 2 else None for rule in self.constraints]
         return np.where(met & np.isfinite(value), value, np.inf), sides

@@ -60,6 +60,7 @@ class Traced:
         return Tape(self.stated.value, self.variable)
 
 
+@np.errstate(all="ignore")
 def obstacle(stated: Stated) -> str:
     """Why a statement has no tape, if it has none. A tape must agree with cvxpy at a trial."""
     if stated.own or stated.constraints:

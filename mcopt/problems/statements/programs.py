@@ -244,7 +244,11 @@ def _required(problem: Description) -> Floats:
     """The margin that each term asks for. A hinge on the label's own score always asks for 1."""
     K, one = len(problem.classes), float(isinstance(problem.loss, Hinge))
     matrix = np.full((K, K), one) if problem.cost is None else problem.cost + one * np.eye(K)
-    return matrix[problem.labels, 1 - problem.labels][:, None] if problem.binary else matrix[problem.labels]
+    return (
+        matrix[problem.labels, 1 - problem.labels][:, None]
+        if problem.binary
+        else matrix[problem.labels]
+    )
 
 
 def _counted(problem: Description) -> Any:

@@ -24,7 +24,7 @@ HARMLESS = 1e-9  # how much the gap may grow when the intercept moves among the 
 
 
 class Proof:
-    """What proves a bound, for a `Solution`: n x m multipliers, and prices of the constraints' rows.
+    """What proves a bound: n x m multipliers, and the prices of the constraints' rows.
 
     A solver may also offer one that has checked itself, and gives its `bound`. It then says where
     each part's `own` variables are at the solver's point.
@@ -32,7 +32,7 @@ class Proof:
 
     multipliers: Floats
     row_prices: Any
-    bound: float
+    bound: Any
     own: Any
 
 
@@ -92,17 +92,18 @@ class Certificate:
     @property
     def multipliers(self) -> Floats | None:
         """Those that prove `dual`, with a row per example."""
-        return self._proof and self._proof.multipliers
+        return None if self._proof is None else self._proof.multipliers
 
     @property
     def prices(self) -> list[Any] | None:
         """Those of the side constraints, if `dual` rests on any."""
         if self.problem.constraints is None:
             return []
-        return self._proof and self.problem.constraints.prices(self._proof.row_prices)
+        proof = self._proof
+        return None if proof is None else list(self.problem.constraints.prices(proof.row_prices))
 
     def offer_point(self, W: Floats, b: Floats, multipliers: Any = None) -> None:
-        """Keep a copy of this point if it is the best yet, moved to meet any constraint or margin."""
+        """Keep this point if it is the best yet, once moved to meet any constraint or margin."""
         problem = self.problem
         if not math.isfinite(W.sum() + b.sum()):
             return
@@ -113,7 +114,11 @@ class Certificate:
             W, b = known.constraints.nearest(W, b, problem.intercept != "none") or (W, b)
         scores = bounds.scores(problem, W, b)
         self._last_point = W, b, scores.value, self._judge(W, b, scores, known)
-        if problem.hard and known is problem and (factor := weights.margin_factor(problem, scores)) != 1:
+        if (
+            problem.hard
+            and known is problem
+            and (factor := weights.margin_factor(problem, scores)) != 1
+        ):
             self._judge(W * factor, b * factor, bounds.scores(problem, W * factor, b * factor))
 
     def approach(self, other: "Certificate") -> None:
@@ -144,13 +149,23 @@ class Certificate:
         if problem.hard and _feasible(problem, W, b) and bounds.meets_margin(problem, W, b, scores):
             self.primal = problem.penalty.upper(problem.inside_penalty(W, b))
 
-    def _judge(self, W: Floats, b: Floats, scores: Enclosure, known: Problem | None = None) -> float:
+    def _judge(
+        self, W: Floats, b: Floats, scores: Enclosure, known: Problem | None = None
+    ) -> float:
         known = known or self.problem
         primal = bounds.upper_bound(known, W, b, scores) if _feasible(known, W, b) else math.inf
         if primal <= self.primal + TIE * abs(self.primal):
             self.coef, self.intercept, self.known = W.copy("K"), b.copy(), known
             self.scores, self.primal = scores.value, primal
         return primal
+
+    def tighten(self, tol: float) -> None:
+        """At a fine `tol`, solve for the parts' own variables, in place of a solver's values."""
+        if self.known is not self.problem and tol <= COARSEST:
+            W, b = self.coef, self.intercept
+            primal = bounds.upper_bound(self.problem, W, b, bounds.scores(self.problem, W, b))
+            if primal < self.primal:
+                self.primal, self.known = primal, self.problem
 
     def can_use(self, multipliers: Any) -> bool:
         """Whether these can prove a bound: the risk's alone cannot, beside some other parts."""
@@ -177,7 +192,9 @@ class Certificate:
         plane, balanced = (minorant, *bounds.pulls(problem, minorant)), False
         if self._prices is not None:
             rows, free = problem.constraints.rows, problem.intercept == "free"
-            plane, balanced = linear.priced(rows, self._prices, *plane, self.intercept if free else None)
+            plane, balanced = linear.priced(
+                rows, self._prices, *plane, self.intercept if free else None
+            )
         dual, share = bounds.lower_bound(problem, *plane, balanced)
         self._last_plane = None if balanced else (repaired, *plane, dual)
         if not self._keep(dual, Plane(problem.risk, repaired, self._prices, share)):
@@ -198,7 +215,11 @@ class Certificate:
     def refine(self, tol: float, last_chance: bool = False) -> None:
         """Work against rounding in the last iterate, if that keeps the gap from `tol`."""
         tol = min(max(tol, FINEST), COARSEST)
-        if self.problem.certifiable and hasattr(self.problem.features, "matrix") and not self.meets(tol):
+        if (
+            self.problem.certifiable
+            and hasattr(self.problem.features, "matrix")
+            and not self.meets(tol)
+        ):
             self._refine_point(tol)
             if self.primal < math.inf:
                 self._refine_bound(tol, 1.0 if last_chance else STEERING_PRICE)

@@ -15,7 +15,7 @@ from scipy.sparse.csgraph import connected_components
 from ...arrays import Floats, Ints
 from ...compiled import costs
 from ...conic import programs
-from ...conic.system import SparseFactor, System, row_numbers
+from ...conic.system import SparseFactor, System, numbered, row_numbers
 from ...problems.memory import require_memory
 from ...proofs.cones import ConeProgram, Cones
 from ..design import Design
@@ -46,7 +46,12 @@ def system_for(joined: Joined) -> System:
 
 def _with_links(joined: Joined) -> ConeProgram:
     """The programme, with `S = X W' + b` as equations."""
-    problem, program, K, n = joined.problem, joined.program, *joined.problem.shape[:1], len(joined.problem.rows)
+    problem, program, K, n = (
+        joined.problem,
+        joined.program,
+        *joined.problem.shape[:1],
+        len(joined.problem.rows),
+    )
     by_row = np.arange(n * K).reshape(K, n).T.ravel()
     parts = problem.X, np.full((n, 1), 1.0 * (problem.intercept != "none"))
     maps = [sparse.kron(sparse.eye_array(K), part, "csr")[by_row] for part in parts]
@@ -72,9 +77,8 @@ class Bordered(System):
 
     def _prepare(self) -> None:
         M, K, n_scores = self.matrix, self.K, self.n * self.K
-        numbered = sparse.csr_array((np.arange(1.0, M.nnz + 1), M.indices, M.indptr))
         self.local = np.delete(np.arange(self.size), self.outer)
-        outer_rows = numbered[self.outer]
+        outer_rows = numbered(M)[self.outer]
         self.edge, direct = Numbered(outer_rows[:, self.local]), outer_rows[:, self.outer].tocoo()
         among_scores, in_border = direct.row < n_scores, direct.row >= n_scores
         among_scores &= direct.col < n_scores
@@ -108,13 +112,19 @@ class Bordered(System):
         rows, columns, values = map(np.concatenate, zip(*entries, strict=True))
         rows, border, D = rows - n * K, len(self.outer) - n * K, X.shape[1]
         inner = columns >= n * K
-        corner = sparse.csr_array((values[inner], (rows[inner], columns[inner] - n * K)), (border, border))
+        corner = sparse.csr_array(
+            (values[inner], (rows[inner], columns[inner] - n * K)), (border, border)
+        )
         H = (self.lift.T @ corner @ self.lift).toarray()
         H[: K * D, : K * D] += weighted_grams(X, B.reshape(n, K, K).transpose(1, 2, 0), K)
         if not inner.all():
             i, k = np.divmod(columns[~inner], K)
-            sides = sparse.csr_array((values[~inner], (rows[~inner] * K + k, i)), (border * K, n)) @ X
-            sides = self.lift.T @ (sides.toarray() if sparse.issparse(sides) else sides).reshape(border, -1)
+            sides = (
+                sparse.csr_array((values[~inner], (rows[~inner] * K + k, i)), (border * K, n)) @ X
+            )
+            sides = self.lift.T @ (sides.toarray() if sparse.issparse(sides) else sides).reshape(
+                border, -1
+            )
             H[:, : K * D] += sides
             H[: K * D] += sides.T
         np.einsum("ii->i", H)[: K * D] += DAMPING * sizes.ravel()
@@ -150,10 +160,10 @@ class Bordered(System):
 
 
 class Numbered:
-    """Part of the system's matrix, made from a copy whose entries are their places, from 1."""
+    """Part of the system's matrix, made from the same part of its `numbered` copy."""
 
-    def __init__(self, numbered: Any) -> None:
-        self.matrix = sparse.csr_array(numbered)
+    def __init__(self, part: Any) -> None:
+        self.matrix = sparse.csr_array(part)
         self.places = self.matrix.data.astype(np.int64) - 1
 
     def update(self, data: Floats) -> Any:
@@ -171,16 +181,21 @@ class Blocks:
         self.first = K * int(rows[blocks[0]] >= 0)  # the first port for the border
         self.to_scores, border = Numbered(edge[:n_scores]), edge[n_scores:].tocoo()
         width = edge.shape[0]
-        keys, pair = np.unique(blocks[border.col] * np.int64(width) + border.row, return_inverse=True)
+        keys, pair = np.unique(
+            blocks[border.col] * np.int64(width) + border.row, return_inverse=True
+        )
         block, column = np.divmod(keys, width)
         port = self.first + np.arange(len(keys)) - np.searchsorted(block, block)
         self.n_ports = int(port.max(initial=self.first - 1)) + 1
         if self.n_ports * (len(keys) + len(members)) > MOST_PORTS * (1 + K):
             raise Coupled
-        self.to_border = Numbered(sparse.csr_array((border.data, (pair, border.col)), (len(keys), len(members))))
+        self.to_border = Numbered(
+            sparse.csr_array((border.data, (pair, border.col)), (len(keys), len(members)))
+        )
         scores = self.to_scores.matrix
         self.right = (
-            np.r_[row_numbers(scores) % K, port[pair]] * len(members) + np.r_[scores.indices, border.col],
+            np.r_[row_numbers(scores) % K, port[pair]] * len(members)
+            + np.r_[scores.indices, border.col],
             np.r_[self.to_scores.places, border.data.astype(np.int64) - 1],
         )
         distinct, number = np.unique(block, return_inverse=True)
@@ -188,10 +203,13 @@ class Blocks:
         meeting[:, : self.first] = rows[distinct, None] * K + np.arange(self.first)
         meeting[number, port] = column + n_scores
         self.used = meeting[number] >= 0
-        self.places = np.repeat(column + n_scores, self.used.sum(axis=1)), meeting[number][self.used]
+        self.places = (
+            np.repeat(column + n_scores, self.used.sum(axis=1)),
+            meeting[number][self.used],
+        )
 
     def eliminate(self, data: Floats, B: Floats) -> tuple[Ints, Ints, Floats]:
-        """Take their part from the rows' matrices B, and list what they add to the border's rows."""
+        """Take their part from the rows' matrices B, and list what they add to the border."""
         self.factor.update(data)
         solutions = np.zeros((self.n_ports, len(self.members)))
         solutions.ravel()[self.right[0]] = data[self.right[1]]

@@ -16,9 +16,9 @@ from ...problems.losses import Hinge
 from ...problems.statements import programs as statements
 from ...proofs import cones
 from ...proofs.rounding import up
-from ..certifying.certificate import Priced, Proof
+from ..certifying.certificate import Proof
 from ..exact.rescaled import from_slopes
-from ..protocol import Iterate
+from ..protocol import Iterate, Priced
 
 
 class Joined:
@@ -38,7 +38,11 @@ class Joined:
         with compiling:
             loss, shared = self._loss()
             parts = {
-                "risk": (loss.program, np.r_[S, W][: loss.n_inputs], 1.0 if problem.hard else problem.C),
+                "risk": (
+                    loss.program,
+                    np.r_[S, W][: loss.n_inputs],
+                    1.0 if problem.hard else problem.C,
+                ),
                 "penalty": (self._penalty().program, inside, 1.0),
             }
             if problem.constraints is not None:

@@ -13,7 +13,7 @@ from .named import Curvature, PenaltyModel
 
 
 class QuadraticModel(PenaltyModel):
-    """A user's quadratic: a ridge of about its size, which coordinate ascent takes, and the rest."""
+    """A user's quadratic, as a ridge of about its size (for coordinate ascent) and the rest."""
 
     is_named = False
 
@@ -51,7 +51,10 @@ class QuadraticModel(PenaltyModel):
 
     def slope_along(self, U: Floats, direction: Floats) -> Callable[[float], float]:
         """How the model's derivative along `direction` grows from `U` to `U + t direction`."""
-        ridge, bend = super().slope_along(U, direction), dot(direction, self._slope(direction, False))
+        ridge, bend = (
+            super().slope_along(U, direction),
+            dot(direction, self._slope(direction, False)),
+        )
         return lambda t: ridge(t) + t * bend
 
     def estimate(self, U: Floats, V: Floats, size: float) -> tuple[float, float]:

@@ -63,7 +63,7 @@ class Restricted:
 
     def gradient(self, U: Floats) -> Floats:
         """The model's gradient."""
-        return self.model.gradient(U) + (self.At @ self.prices(U)).reshape(U.shape)
+        return np.asarray(self.model.gradient(U) + (self.At @ self.prices(U)).reshape(U.shape))
 
     def curvature(self, U: Floats) -> Curvature:
         """The model's Hessian. A bound on one weight adds only to its diagonal."""
@@ -93,7 +93,9 @@ class Restricted:
         below, change = self.model.slope_along(U, direction), self.A @ direction.ravel()
         start, rate = self.last + self.steps * self._violations(U), self.steps * change
         first = np.maximum(start, self.least)
-        return lambda t: below(t) + float((np.maximum(start + t * rate, self.least) - first) @ change)
+        return lambda t: (
+            below(t) + float((np.maximum(start + t * rate, self.least) - first) @ change)
+        )
 
     def progress(self, U: Floats) -> float:
         """The step that the prices would take, in the objective's units."""

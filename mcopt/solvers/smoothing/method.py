@@ -71,7 +71,8 @@ class Smoothed:
             stalled, best = 0 if self.gap < PROGRESS * best else stalled + 1, min(best, self.gap)
 
     def _pull(self, strength: float) -> Floats:
-        return -self.features.adjoint(strength * self.risk.costs[:, None] * self.near.slopes)
+        pull = -strength * self.risk.costs[:, None] * self.near.slopes
+        return np.asarray(self.features.adjoint(pull))
 
     def _too_rough(self) -> bool:
         return self.rough > max(self.run.tol / 2, NOISE) * self.size
