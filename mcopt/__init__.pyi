@@ -12,6 +12,7 @@ from .io import read_data as read_data
 from .io import save as save
 from .learners import AllVsAll as AllVsAll
 from .learners import BinarySVM as BinarySVM
+from .learners import Calibrated as Calibrated
 from .learners import ConstraintClassifier as ConstraintClassifier
 from .learners import KernelMap as KernelMap
 from .learners import LabelRanker as LabelRanker

@@ -1,3 +1,4 @@
+from .calibration import Calibrated as Calibrated
 from .catalog import LEARNERS as LEARNERS
 from .catalog import Learner as Learner
 from .catalog import learner_options as learner_options

@@ -11,18 +11,19 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
+from .. import frames
 from ..margins import margins
 from ..models.base import Array, Matrix
 from ..problems import Features, validation
 from ..solvers import LimitWarning
 
 # `Features` and the predictors look for NaN themselves, in any sparse format.
-UNCONVERTED: dict[str, Any] = {"accept_sparse": True, "ensure_all_finite": False}
+_UNCONVERTED: dict[str, Any] = {"accept_sparse": True, "ensure_all_finite": False}
 
 Method = TypeVar("Method")
 
@@ -33,9 +34,12 @@ class ShortfallWarning(LimitWarning, ConvergenceWarning):
 
 @dataclass(frozen=True, eq=False)
 class Examples:
-    """Checked training data. Rows of weight 0 are left out by index, so `features` is shared."""
+    """Checked training data. Rows of weight 0 are left out by index, so `features` is shared.
 
-    features: Features
+    `features` is a `Features` or, for another library's classifier, the rows as `Given`.
+    """
+
+    features: Any
     y: Array
     weights: Array
     row_data: Any = None
@@ -45,7 +49,9 @@ class Examples:
         kept = validation.read_targets(self.y, self.weights, class_weight)
         labels, weights = np.zeros(len(self.y), np.int64), np.zeros(len(self.y))
         labels[kept.rows], weights[kept.rows] = kept.labels, kept.weights
-        return kept.classes, Examples(self.features.pooled(kept.rows), labels, weights)
+        rows = self.features
+        rows = rows.pooled(kept.rows) if isinstance(rows, Features) else rows
+        return kept.classes, Examples(rows, labels, weights)
 
 
 def only_if(condition: Callable[[Any], bool]) -> Callable[[Method], Method]:
@@ -87,7 +93,16 @@ class Estimator(BaseEstimator):
             and not hasattr(self, "feature_names_in_")
         ):
             return X
-        return validate_data(self, X, reset=False, **UNCONVERTED)
+        return self._matrix(X, reset=False)
+
+    def _matrix(self, X: Any, reset: bool = True) -> Matrix:
+        """Return X as numbers. Record its width and names or, without `reset`, check them."""
+        X = frames.collected(X)
+        # scikit-learn keeps a pandas frame of sparse columns sparse.
+        if frames.frame_of(X) is None or hasattr(X, "sparse"):
+            return validate_data(self, X, reset=reset, **_UNCONVERTED)
+        validate_data(self, X, reset=reset, skip_check_array=True)
+        return check_array(frames.as_numbers(X, "X"), **_UNCONVERTED)
 
 
 class Model(Estimator):
@@ -118,19 +133,28 @@ class Model(Estimator):
 
     def _examples(self, X: Any, y: Any, sample_weight: Any = None) -> Examples:
         """Check training data, and forget any earlier fit."""
+        self._forget()
+        features = Features.of(self._matrix(X), borrow=True)
+        return Examples(features, *self._targets(y, sample_weight, features.shape[0]))
+
+    def _forget(self) -> None:
         for fitted in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
             delattr(self, fitted)
-        X, y = self._read(X, y)
-        features = Features.of(X, borrow=True)
-        self.n_features_in_ = features.shape[1]
-        return Examples(features, y, validation.as_weights(sample_weight, features.shape[0]))
 
-    def _read(self, X: Any, y: Any) -> tuple[Matrix, Array]:
-        if isinstance(y, list | tuple) or getattr(y, "dtype", np.dtype(int)).kind == "O":
-            validation.encode_labels(y, len(y))  # among text, NaN would become the class "nan"
-        X, y = validate_data(self, X, y, **UNCONVERTED)
-        check_classification_targets(y)
-        return X, y
+    def _targets(self, y: Any, sample_weight: Any, n_rows: int) -> tuple[Array, Array]:
+        """Return the checked targets and weights."""
+        if y is None:
+            name = type(self).__name__
+            raise ValueError(f"{name} requires y to be passed, but the target y is None")
+        return self._read_y(y, n_rows), validation.as_weights(sample_weight, n_rows)
+
+    def _read_y(self, y: Any, n_rows: int) -> Array:
+        y = frames.as_labels(y)
+        labels = column_or_1d(y, warn=True)
+        # A list is checked as it is: among text, NaN has by now become the class "nan".
+        validation.encode_labels(y if isinstance(y, list | tuple) else labels, n_rows)
+        check_classification_targets(labels)
+        return labels  # type: ignore[no-any-return]
 
     def _fit(self, examples: Examples) -> Self:
         """Fit on checked data. A decomposition calls this for each of its columns."""
@@ -143,6 +167,14 @@ class Model(Estimator):
 
 class Classifier(ClassifierMixin, Model):
     """A model that predicts one label for each row."""
+
+    def _passes_rows_on(self) -> bool:
+        """Whether X goes as it is to another classifier, which then checks it."""
+        return False
+
+    def _checked(self, X: Any) -> Matrix:
+        as_given = self._passes_rows_on() and self.__sklearn_is_fitted__()
+        return X if as_given else super()._checked(X)
 
     def margins(self, X: Any, y: Any) -> Array:
         """Return each example's multiclass margin: its true label's score less the best other."""

@@ -1,30 +1,19 @@
 """Any binary classifier, ours or scikit-learn's, as the building block of a reduction."""
 
 import copy
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import clone, is_classifier
-from sklearn.utils import get_tags
-from sklearn.utils.validation import has_fit_parameter
+from sklearn.base import clone
 
 from ..arrays import with_narrow_indices
 from ..models import Decoder, LinearPredictor
-from ..models.base import Array, Matrix
+from ..models.base import Array, Matrix, in_blocks
 from .base import Classifier, Examples
-
-
-def check_binary(estimator: Any, weights: Array) -> None:
-    """Refuse what is no classifier, or would ignore these row weights."""
-    if not (_is_estimator(estimator) and is_classifier(estimator)):
-        raise ValueError(f"estimator must be a scikit-learn classifier, not {estimator!r}")
-    if _weighted(weights) and not has_fit_parameter(estimator, "sample_weight"):
-        raise ValueError(
-            f"{type(estimator).__name__} takes no sample_weight, so it cannot honour row or "
-            "class weights"
-        )
+from .foreign import Given
 
 
 def seeded(estimator: Any, seed: int) -> Any:
@@ -36,12 +25,14 @@ def seeded(estimator: Any, seed: int) -> Any:
 
 def fit_binary(estimator: Any, examples: Examples) -> Any:
     """Fit a copy of the estimator to the labels -1 and +1. Ours read the rows where they lie."""
-    if isinstance(estimator, Classifier):
-        return copy.copy(estimator)._fit(examples)
-    rows = np.flatnonzero(examples.weights)
-    weights = {"sample_weight": examples.weights[rows]} if _weighted(examples.weights) else {}
-    X = with_narrow_indices(examples.features.take(rows).matrix)
-    return clone(estimator).fit(X, examples.y[rows], **weights)
+    X, rows = examples.features, np.flatnonzero(examples.weights)
+    if not isinstance(X, Given):
+        if isinstance(estimator, Classifier) and not estimator._passes_rows_on():
+            return copy.copy(estimator)._fit(examples)
+        X = Given.of(
+            X.matrix,
+        )
+    return X.fit(estimator, examples.y, examples.weights, rows)
 
 
 def binary_scores(estimator: Any, X: Matrix) -> Array:
@@ -50,7 +41,7 @@ def binary_scores(estimator: Any, X: Matrix) -> Array:
     if hasattr(estimator, "decision_function"):
         return np.ravel(estimator.decision_function(X))
     if hasattr(estimator, "predict_proba"):
-        return np.asarray(2 * estimator.predict_proba(X)[:, 1] - 1)
+        return np.asarray(2 * _probability(estimator, X) - 1)
     return np.asarray(estimator.predict(X), dtype=float)
 
 
@@ -71,34 +62,51 @@ def one_score(values: Any) -> Array:
     return np.asarray(values[0] if len(values) == 1 else values[1] - values[0])
 
 
-def takes_sparse(estimator: Any) -> bool:
-    """Whether a reduction to this estimator, or to our SVM if it is None, takes sparse rows."""
-    return not _is_estimator(estimator) or get_tags(estimator).input_tags.sparse
-
-
 @dataclass(frozen=True, eq=False)
 class ForeignColumns(Decoder):
-    """A decoder of other classifiers' scores. It needs their code, so it cannot be saved."""
+    """A decoder of other classifiers' scores. It needs their code, so it cannot be saved.
+
+    `width` is X's, or 0 if it has none. With a precomputed kernel, `seen` lists the training rows
+    of each classifier.
+    """
 
     estimators: list[Any]
     width: int
+    seen: Sequence[Array] = ()
 
     @property
     def n_features(self) -> int:
         """The number of features in a row."""
         return self.width
 
+    def predict_proba(self, X: Any) -> Array:
+        """Return the n x K probabilities of one-vs-all's columns, scaled to sum to 1."""
+        own = self._by_blocks(lambda block: self._each(_probability, block), X)
+        own = np.column_stack([1 - own, own]) if own.shape[1] == 1 else own
+        own[~own.any(axis=1)] = 1  # no column claims the row
+        return np.asarray(own / own.sum(axis=1, keepdims=True))
+
     @property
     def _width(self) -> int:
         return super()._width // 32  # each estimator's call has a cost, so blocks are long
 
+    def _by_blocks(self, function: Callable[[Matrix], Array], X: Any) -> Array:
+        given = Given.of(X, self.width if self.seen else 0)
+        return in_blocks(
+            lambda rows: function(given.rows(rows)), np.arange(len(given)), self._width
+        )
+
     def _scores(self, block: Matrix) -> Array:
-        return np.column_stack([binary_scores(one, block) for one in self.estimators])
+        return self._each(binary_scores, block)
+
+    def _each(self, score: Callable[[Any, Matrix], Array], block: Matrix) -> Array:
+        return np.column_stack(
+            [
+                score(one, block[:, self.seen[s]] if self.seen else block)
+                for s, one in enumerate(self.estimators)
+            ]
+        )
 
 
-def _is_estimator(value: Any) -> bool:
-    return hasattr(value, "__sklearn_tags__") and not isinstance(value, type)
-
-
-def _weighted(weights: Array) -> bool:
-    return bool(((weights != 0) & (weights != 1)).any())
+def _probability(estimator: Any, X: Matrix) -> Array:
+    return np.asarray(estimator.predict_proba(X)[:, 1], dtype=float)

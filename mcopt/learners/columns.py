@@ -14,6 +14,7 @@ from ..problems import NotSeparableError
 from ..solvers import Solution
 from .base import Examples
 from .binary import fit_binary
+from .foreign import Given
 from .sharing import received, share
 
 
@@ -65,7 +66,8 @@ class Columns:
         examples = self.examples
 
         def judge(rows: Array) -> Array:
-            scores = decoder._scores(examples.features.take(rows).matrix)
+            X = examples.features
+            scores = decoder._scores(X.rows(rows) if isinstance(X, Given) else X.take(rows).matrix)
             labels, book = examples.y[rows], decoder.codebook
             wrong = best_class(book.class_scores(scores, decoder.decoding)) != labels
             return np.column_stack([wrong, book.error_bounds(scores, labels, decoder.decoding)])

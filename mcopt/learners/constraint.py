@@ -13,7 +13,7 @@ from ..models.base import Array, Matrix
 from ..problems import Features, Problem, constraint_classification, kesler, validation
 from ..problems.memory import require_memory
 from ..solvers import Solution
-from . import binary
+from . import binary, foreign
 from .base import Examples, seed_of
 from .convex import SVM_OPTIONS
 from .linear import ConvexClassifier
@@ -38,7 +38,7 @@ class ConstraintClassifier(ConvexClassifier):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = binary.takes_sparse(self.estimator)
+        tags.input_tags.sparse = foreign.input_tags(self.estimator).sparse
         return tags
 
     def _is_convex(self) -> bool:
@@ -58,7 +58,12 @@ class ConstraintClassifier(ConvexClassifier):
         mode = "penalized" if self.intercept is None else self.intercept
         validation.one_of(mode, "with estimator=, intercept", ("penalized", "none"))
         classes, examples = examples.encoded(self.class_weight)
-        binary.check_binary(self.estimator, examples.weights)
+        foreign.check_classifier(self.estimator, examples.weights)
+        if foreign.input_tags(self.estimator).pairwise:
+            raise ValueError(
+                "Kesler's rows are made from features, not from a precomputed kernel; use a "
+                "decomposition, or put KernelMap in front"
+            )
 
         rows, (K, d) = np.flatnonzero(examples.weights), (len(classes), examples.features.shape[1])
         constant = mode == "penalized"
@@ -122,7 +127,7 @@ def _extended(X: Matrix, constant: bool) -> Matrix:
 
 
 def _storage_for(estimator: Any, Z: Matrix) -> Matrix:
-    if binary.takes_sparse(estimator):
+    if foreign.input_tags(estimator).sparse:
         return Z
     job = f"Kesler's matrix, made dense for {type(estimator).__name__},"
     require_memory(16 * Z.shape[0] * Z.shape[1], job)

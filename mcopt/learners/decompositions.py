@@ -6,7 +6,6 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import Tags
 
 from ..models import CodePredictor, Decoder, codes
 from ..models.base import Array
@@ -14,19 +13,22 @@ from ..models.decoding import Decoding, check_rule, loss_of
 from ..problems import Problem, validation
 from ..problems.memory import require_memory
 from ..solvers import Solution
-from . import binary
-from .base import Classifier, Examples, ShortfallWarning, seed_of
+from . import binary, foreign
+from .base import Classifier, Examples, ShortfallWarning, only_if, seed_of
 from .columns import Columns
 from .convex import SVM_OPTIONS
-from .linear import BinarySVM, ConvexClassifier
+from .linear import BinarySVM, ConvexClassifier, LinearClassifier
+
+LOSSES = ("hinge", "squared_hinge", "binary_logistic")
 
 
 @dataclass(eq=False, repr=False)
-class Decomposition(ConvexClassifier):
+class Decomposition(foreign.Wrapper, ConvexClassifier):
     """A binary classifier for each column of a coding matrix, and a rule that combines them.
 
-    estimator: any binary classifier. Without one, `C`, `intercept`, `loss` and the options of
-        `mcopt.solve` configure a `BinarySVM`.
+    estimator: any binary classifier; X may then be whatever that takes. Without one, `C`,
+        `intercept`, `loss` and the options of `mcopt.solve` configure ours.
+    loss: "hinge", "squared_hinge" or "binary_logistic".
     class_weight: a weight on each original class's rows, in every column.
     n_jobs: columns trained at once, through joblib; on threads unless a backend is configured.
 
@@ -39,10 +41,9 @@ class Decomposition(ConvexClassifier):
     loss: str = "hinge"
     n_jobs: int | None = None
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = binary.takes_sparse(self.estimator)
-        return tags
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+        """Fit to X and y. `params` go to the `fit` of `estimator`, cut to each column's rows."""
+        return self._fit_data(X, y, sample_weight, **params)
 
     def column_scores(self, X: Any) -> Array:
         """Return the n x L scores of the binary classifiers, before they are combined."""
@@ -52,6 +53,22 @@ class Decomposition(ConvexClassifier):
     def _code(self, n_classes: int) -> tuple[Array, Decoding]:
         """The coding matrix, and the rule that reads it."""
         raise NotImplementedError
+
+    def _passes_rows_on(self) -> bool:
+        base = self.estimator
+        return base is not None and (not isinstance(base, Classifier) or base._passes_rows_on())
+
+    def _examples(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Examples:
+        if self._passes_rows_on():
+            self._forget()
+            given = foreign.Given.to_fit(self, X, params)
+            return Examples(given, *self._targets(y, sample_weight, len(given)))
+        if params:
+            raise TypeError(f"fit takes {', '.join(params)} only for another library's estimator")
+        return super()._examples(X, y, sample_weight)
+
+    def _gives_probabilities(self) -> bool:
+        return False
 
     def _is_convex(self) -> bool:
         base = self.estimator
@@ -68,13 +85,14 @@ class Decomposition(ConvexClassifier):
         names = (*SVM_OPTIONS, "loss")
         if self.estimator is None:
             validation.one_of(self.warm_start, "a decomposition's warm_start", (False, True))
-            options = {name: getattr(self, name) for name in names}
-            template = BinarySVM(**options, random_state=self.random_state)
+            logistic = validation.one_of(self.loss, "loss", LOSSES) == "binary_logistic"
+            options = {name: getattr(self, name) for name in (*names, "random_state")}
+            template: Any = (LinearClassifier if logistic else BinarySVM)(**options)
         else:
             self._refuse_options(names)
-            binary.check_binary(self.estimator, examples.weights)
+            foreign.check_classifier(self.estimator, examples.weights)
             template = binary.seeded(self.estimator, seed_of(self.random_state))
-        if isinstance(template, Classifier):
+        if not self._passes_rows_on():
             template.random_state, template._warns = seed_of(template.random_state), False
         return template
 
@@ -82,8 +100,8 @@ class Decomposition(ConvexClassifier):
         classes, examples = examples.encoded(self.class_weight)
         template = self._template(examples)
         code, rule = self._code(len(classes))
-        (_, d), L = examples.features.shape, code.shape[1]
-        if isinstance(template, Classifier):
+        if not self._passes_rows_on():
+            d, L = examples.features.shape[1], code.shape[1]
             require_memory(16 * L * d, f"a model of {L:,} columns and {d:,} features")
         return Columns(template, examples, classes, code), rule
 
@@ -113,19 +131,28 @@ class Decomposition(ConvexClassifier):
         return model
 
     def _assemble(self, columns: Columns, rule: Decoding, estimators: list[Any]) -> Self:
-        classes, code, width = columns.classes, columns.code, columns.examples.features.shape[1]
+        classes, code, X = columns.classes, columns.code, columns.examples.features
         predictor: Decoder
-        if all(map(binary.is_own_linear, estimators)):
+        if isinstance(X, foreign.Given):
+            self._describe_input(estimators[0], X)
+            seen = [np.flatnonzero(columns[s].weights) for s in range(len(columns)) if X.kernel]
+            width = getattr(self, "n_features_in_", 0)
+            predictor = binary.ForeignColumns(classes, code, rule, estimators, width, seen)
+        elif all(map(binary.is_own_linear, estimators)):
             coef = np.array([binary.one_score(one.coef_) for one in estimators], order="F")
             intercept = np.array([binary.one_score(one.intercept_) for one in estimators])
-            predictor = CodePredictor(classes, code, rule, coef, intercept)
+            predictor = CodePredictor(
+                classes, code, rule, coef, intercept, self._gives_probabilities()
+            )
             self._warn_of_limits(columns, estimators)
         else:
-            predictor = binary.ForeignColumns(classes, code, rule, estimators, width)
+            predictor = binary.ForeignColumns(classes, code, rule, estimators, X.shape[1])
         if self._is_convex():
             self.solutions_ = [one.solution_ for one in estimators]
             self.support_ = np.unique(np.concatenate([one.support_ for one in estimators]))
-        self.classes_, self.n_features_in_, self.code_ = classes, width, predictor.code
+        if predictor.n_features:
+            self.n_features_in_ = predictor.n_features
+        self.classes_, self.code_ = classes, predictor.code
         self.estimators_, self.n_iter_ = estimators, max(map(binary.iterations, estimators))
         self.training_error_, self.error_bound_ = columns.error_and_bound(predictor)
         self.predictor_ = predictor
@@ -144,8 +171,20 @@ class Decomposition(ConvexClassifier):
 class OneVsAll(Decomposition):
     """Each class against the rest; the largest score wins. Two classes need one classifier.
 
-    The options and fitted attributes are `Decomposition`'s.
+    The options and fitted attributes are `Decomposition`'s. Columns that give probabilities, such
+    as those of `loss="binary_logistic"`, give it `predict_proba`.
     """
+
+    def _gives_probabilities(self) -> bool:
+        if self.estimator is None:
+            return self.loss == "binary_logistic"
+        return hasattr(self.estimator, "predict_proba")
+
+    @only_if(_gives_probabilities)
+    def predict_proba(self, X: Any) -> Array:
+        """Return each class's probability in its own column, scaled so that a row sums to 1."""
+        X = self._checked(X)
+        return self.predictor_.predict_proba(X)  # type: ignore[no-any-return]
 
     def _code(self, n_classes: int) -> tuple[Array, Decoding]:
         return codes.make_code("one_vs_all" if n_classes > 2 else "all_pairs", n_classes), "argmax"

@@ -7,13 +7,12 @@ from typing import Any, Self
 import numpy as np
 from scipy import linalg, sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils.validation import validate_data
 
 from ..models import KernelFeatures
 from ..models.base import Array, Matrix
 from ..problems import validation
 from ..problems.memory import require_memory
-from .base import UNCONVERTED, Estimator
+from .base import Estimator
 
 
 @dataclass(eq=False, repr=False)
@@ -37,7 +36,7 @@ class KernelMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Factor the Gram matrix of X's rows. y is not used."""
-        X = validation.as_matrix(validate_data(self, X, **UNCONVERTED))
+        X = validation.as_matrix(self._matrix(X))
         n = X.shape[0]
         require_memory(32 * n * n, f"the exact kernel map of {n:,} rows")
         whole = KernelFeatures(X, np.empty((n, 0)), self.kernel, *self._parameters(X))

@@ -8,7 +8,7 @@ from sklearn.utils import Tags
 
 from ..models import LinearPredictor
 from ..models.base import Array
-from ..problems import Problem, binary_svm, losses, multiclass_svm
+from ..problems import Problem, binary_svm, losses, multiclass_svm, penalties
 from ..solvers import Solution
 from .base import Classifier, Examples, only_if
 from .convex import ConvexModel
@@ -124,6 +124,13 @@ class LinearClassifier(ConvexClassifier):
     ) -> Examples:
         return dataclasses.replace(super()._examples(X, y, sample_weight), row_data=row_data)
 
+    def _adopt(self, problem: Problem, solution: Solution) -> Self:
+        if type(self) in (LinearClassifier, GroupLassoClassifier):
+            penalty = problem.penalty
+            drops = isinstance(penalty, penalties.Penalty) and penalty.over == "columns"
+            self.__class__ = GroupLassoClassifier if drops and penalty.l1 else LinearClassifier
+        return super()._adopt(problem, solution)
+
     def _problem(self, examples: Examples) -> Problem:
         return Problem(
             examples.features,
@@ -136,3 +143,11 @@ class LinearClassifier(ConvexClassifier):
             sum_to_zero=self.sum_to_zero,
             **self._problem_options(examples),
         )
+
+
+class GroupLassoClassifier(LinearClassifier):
+    """The class of a `LinearClassifier` once it is fitted with the group lasso.
+
+    `SelectFromModel` keeps the features with non-zero weights if `penalty` is "l1" or the class has
+    "Lasso" in its name, and no tag asks for that. Otherwise it keeps those above the mean.
+    """

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from .. import frames
 from ..models.base import Array
 from ..problems import validation
 from ..problems.memory import require_memory
@@ -25,18 +26,18 @@ def read_preferences(Y: Any, labels: Any = None) -> tuple[Array, Array]:
         labels = np.asarray(labels)
         if labels.ndim != 1 or len(set(labels.tolist())) != len(labels):
             raise ValueError("labels must list each label once")
-    if hasattr(Y, "columns"):
-        names = list(Y.columns)
+    if (frame := frames.frame_of(Y)) is not None:
+        names, values = frame.columns, frames.as_numbers(frame, "y")
         if labels is not None and set(names) == set(labels.tolist()):
-            Y = Y[labels.tolist()]
+            values = values[:, [names.index(label) for label in labels.tolist()]]
         elif labels is not None and _are_text(names) and _are_text(labels.tolist()):
             raise ValueError(f"y's columns {names} are not the labels {labels.tolist()}")
-        values = Y.astype(float).to_numpy()
         return _from_matrix(values, np.asarray(names) if labels is None else labels)
     if sparse.issparse(Y):
         return _from_matrix(Y.toarray(), labels)
-    if hasattr(Y, "__array__") and (array := np.asarray(Y)).dtype != object:
-        if array.ndim == 2 or (array.ndim == 3 and array.dtype == bool):
+    if hasattr(Y, "__array__"):
+        array = np.asarray(frames.as_labels(Y))
+        if array.dtype != object and (array.ndim == 2 or (array.ndim == 3 and array.dtype == bool)):
             return _from_matrix(array, labels)
         Y = array.tolist()
     if not _is_collection(Y):

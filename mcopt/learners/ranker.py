@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 from sklearn.utils import Tags
-from sklearn.utils.validation import validate_data
 
 from ..models import RankPredictor
-from ..models.base import Array, Matrix
+from ..models.base import Array
 from ..problems import Problem, label_ranking, validation
 from ..solvers import Solution
-from .base import UNCONVERTED, Examples
+from .base import Examples
 from .convex import ConvexModel
 from .preferences import kendall_tau, read_preferences
 
@@ -47,12 +46,9 @@ class LabelRanker(ConvexModel):
             raise ValueError("no row with positive weight has a preference to score")
         return float(np.average(np.nan_to_num(taus), weights=weights))
 
-    def _read(self, X: Any, y: Any) -> tuple[Matrix, Array]:
-        if y is None:
-            raise ValueError("LabelRanker requires y to be passed, but the target y is None")
-        X = validate_data(self, X, **UNCONVERTED)
+    def _read_y(self, y: Any, n_rows: int) -> Array:
         self.classes_, above = read_preferences(y, self.labels)
-        return X, above
+        return above
 
     def _problem(self, examples: Examples) -> Problem:
         return label_ranking(examples.features, examples.y, **self._problem_options(examples))

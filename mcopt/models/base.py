@@ -7,7 +7,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
+from scipy import sparse, special
+
+from .. import frames
 
 Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Any  # a dense array or a SciPy CSR matrix
@@ -19,7 +21,7 @@ BLOCK_SIZE = 2**18
 
 def as_matrix(X: Any, n_features: int) -> Matrix:
     """Return X as a dense or CSR matrix of finite numbers with the given width."""
-    X = X.tocsr() if sparse.issparse(X) else np.asarray(X)
+    X = X.tocsr() if sparse.issparse(X) else np.asarray(frames.as_numbers(X, "X"))
     if X.dtype.kind == "c":
         raise ValueError("X contains complex numbers")
     if X.dtype.kind not in "biuf":
@@ -54,6 +56,13 @@ def best_class(scores: Array) -> Array:
     return np.asarray(scores[:, 0] > 0 if scores.shape[1] == 1 else scores.argmax(axis=1))
 
 
+def log_softmax(scores: Array) -> Array:
+    """Return n x K log-probabilities from a decision function that gives logits."""
+    if scores.ndim == 1:
+        scores = np.column_stack([np.zeros_like(scores), scores])
+    return np.asarray(special.log_softmax(scores, axis=1))
+
+
 @dataclass(frozen=True, eq=False)
 class Classifier(ABC):
     """A rule that scores each of `classes` and predicts the best; a tie goes to the first."""
@@ -74,15 +83,17 @@ class Classifier(ABC):
     def _decide(self, block: Matrix) -> Array:
         """Score checked rows: n x K, or n x 1 for the second of two classes against the first."""
 
+    def _by_blocks(self, function: Callable[[Matrix], Array], X: Any) -> Array:
+        """Check the rows, and apply `function` to a block of them at a time."""
+        return in_blocks(function, as_matrix(X, self.n_features), self._width)
+
     def decision_function(self, X: Any) -> Array:
         """Return n x K class scores or, for two classes, n scores that favour the second if > 0."""
-        scores = in_blocks(self._decide, as_matrix(X, self.n_features), self._width)
+        scores = self._by_blocks(self._decide, X)
         if len(self.classes) > 2:
             return scores
         return scores[:, 0] if scores.shape[1] == 1 else scores[:, 1] - scores[:, 0]
 
     def predict(self, X: Any) -> Array:
         """Return the label with the best score for each row."""
-        X = as_matrix(X, self.n_features)
-        best = in_blocks(lambda block: best_class(self._decide(block)), X, self._width)
-        return self.classes.take(best)
+        return self.classes.take(self._by_blocks(lambda block: best_class(self._decide(block)), X))

@@ -5,7 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from .base import Array, Classifier, Matrix, as_matrix, in_blocks
+import numpy as np
+from scipy import special
+
+from .base import Array, Classifier, Matrix, log_softmax
 from .codes import check_code
 from .decoding import Codebook, Decoding, check_rule
 from .linear import LinearScores
@@ -31,7 +34,7 @@ class Decoder(Classifier):
 
     def column_scores(self, X: Any) -> Array:
         """Return the n x L scores of the binary classifiers, before decoding."""
-        return in_blocks(self._scores, as_matrix(X, self.n_features), self._width)
+        return self._by_blocks(self._scores, X)
 
     @cached_property
     def codebook(self) -> Codebook:
@@ -48,7 +51,12 @@ class Decoder(Classifier):
 
 @dataclass(frozen=True, eq=False)
 class CodePredictor(LinearScores, Decoder):
-    """A decoder of linear scores: row s of `coef` belongs to column s of `code`."""
+    """A decoder of linear scores: row s of `coef` belongs to column s of `code`.
+
+    `logistic` says that each score is the logit of one class against the rest.
+    """
+
+    logistic: bool = False
 
     def __post_init__(self) -> None:
         LinearScores.__post_init__(self)
@@ -61,3 +69,12 @@ class CodePredictor(LinearScores, Decoder):
         columns: Array = self.coef @ block.T
         columns += self.intercept[:, None]
         return columns.T
+
+    def predict_proba(self, X: Any) -> Array:
+        """Return the n x K probabilities of the classes' own columns, scaled to sum to 1."""
+        if not self.logistic:
+            raise ValueError(
+                "of the decompositions, only a logistic one-vs-all gives probabilities"
+            )
+        scores = self.decision_function(X)
+        return np.exp(log_softmax(scores if scores.ndim == 1 else special.log_expit(scores)))

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import special
 
-from .base import Array, Classifier, Matrix, as_matrix, in_blocks
+from .base import Array, Classifier, Matrix, as_matrix, in_blocks, log_softmax
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,10 +53,7 @@ class LinearPredictor(LinearScores, Classifier):
         """Return the n x K logarithms of the class probabilities."""
         if not self.logistic:
             raise ValueError("only a model trained with a logistic loss gives probabilities")
-        logits = self.decision_function(X)
-        if logits.ndim == 1:
-            logits = np.column_stack([np.zeros_like(logits), logits])
-        return np.asarray(special.log_softmax(logits, axis=1))
+        return log_softmax(self.decision_function(X))
 
     def predict_proba(self, X: Any) -> Array:
         """Return the n x K class probabilities."""

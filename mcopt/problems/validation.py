@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from .. import frames
 from ..arrays import Floats, Ints
 
 LARGEST_VALUE = 1e100  # squares, and their sums, must stay finite
@@ -16,6 +17,7 @@ LARGEST_FEATURE = 1e40  # a multiplier goes as its inverse square, and is square
 
 def as_floats(values: Any, name: str, limit: float | None = LARGEST_VALUE) -> Floats:
     """`values` as a C-ordered float64 array within any limit, copied only if need be."""
+    values = frames.as_numbers(values, name)
     try:
         array = np.asarray(values)
         if array.dtype.kind in "cmM":
@@ -124,7 +126,7 @@ def read_preferences(y: Any, weights: Floats) -> Targets:
 
 def encode_labels(y: Any, n_rows: int, rows: Ints | slice = slice(None)) -> tuple[Any, Ints]:
     """The sorted distinct labels of `rows`, and each of those rows' place among them."""
-    labels = np.asarray(y)
+    labels = np.asarray(y := frames.as_labels(y))
     if labels.dtype.kind in "US" and not isinstance(y, np.ndarray):
         typed = np.asarray(y, dtype=object)  # NumPy would turn NaN and 1 into "nan" and "1"
         labels = labels if all(isinstance(v, str | bytes) for v in typed.flat) else typed

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from sklearn.feature_selection import SelectFromModel
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC, LinearSVC
 
@@ -98,3 +99,13 @@ def test_row_data_reaches_a_custom_loss(flowers):
     model, factor = LinearClassifier(loss=weighted, solver="clarabel"), np.arange(1.0, 31)
     by_data = model.fit(X, y, row_data=factor).coef_
     assert np.allclose(model.fit(X, y, factor, row_data=np.ones(30)).coef_, by_data, atol=1e-4)
+
+
+@pytest.mark.parametrize("C", [1e-3, 0.1, 1])
+def test_a_selector_keeps_what_the_group_lasso_does(C, flowers):
+    X = np.c_[flowers[0], np.random.default_rng(0).normal(size=(150, 6))]
+    model = mcopt.LinearClassifier(penalty="group_lasso", C=C)
+    kept = SelectFromModel(model).fit(X, flowers[1]).get_support()
+    assert (kept == model.fit(X, flowers[1]).coef_.any(axis=0)).all()
+    assert not kept.all()
+    assert type(model.set_params(penalty="l2").fit(X, flowers[1])) is mcopt.LinearClassifier

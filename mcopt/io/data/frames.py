@@ -12,21 +12,8 @@ from .options import Options
 from .tabular import read_for_model
 
 
-def by_name(X: Any, schema: Schema) -> Any:
-    """Return a frame's features, encoded as in training. What has no names is returned as it is."""
-    if isinstance(X, pa.RecordBatch):  # narwhals knows Arrow's tables, but not their parts.
-        X = pa.Table.from_batches([X])
-    frame = nw.from_native(X, pass_through=True)
-    if isinstance(frame, nw.LazyFrame):
-        frame = frame.collect()
-    if not isinstance(frame, nw.DataFrame) or not any(isinstance(c, str) for c in frame.columns):
-        return X
-    names, types = [schema.names[column.position] for column in schema.columns], frame.schema
-    numeric = {name for name, kind in types.items() if kind.is_numeric() or kind == nw.Boolean}
-    if numeric.issuperset(names) and not any(column.categories for column in schema.columns):
-        values = frame[names].to_numpy().astype(float, copy=False)
-        if not np.isnan(values).any():
-            return values
+def by_name(frame: Any, schema: Schema) -> Any:
+    """Return a frame's features, encoded as in training."""
     return read_for_model(_cells(frame, schema), Options(), schema).X
 
 

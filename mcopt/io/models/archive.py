@@ -36,6 +36,8 @@ def save(model: Any, path: PathLike) -> None:
         "spelling": list(model.spelling.items()),
         "parts": [_pack_part(part, arrays) for part in (*model.steps, model.predictor)],
     }
+    if model.temperature:
+        header["temperature"] = model.temperature
     arrays[_HEADER] = np.frombuffer(json.dumps(header, allow_nan=False).encode(), np.uint8)
     with atomic_write(Path(path).expanduser()) as file:
         np.savez(file, **arrays)
@@ -63,8 +65,9 @@ def load(path: PathLike) -> Model:
 
 def _pack_part(part: Any, arrays: dict[str, Any]) -> dict[str, Any]:
     kind = next(kind for kind, made_by in PARTS.items() if type(part) is made_by)
-    fields = {f.name: _pack(getattr(part, f.name), arrays) for f in dataclasses.fields(part)}
-    return {"kind": kind, **fields}
+    # A default is left out, so a model that uses nothing new also opens in an older release.
+    names = [f.name for f in dataclasses.fields(part) if getattr(part, f.name) is not f.default]
+    return {"kind": kind, **{name: _pack(getattr(part, name), arrays) for name in names}}
 
 
 def _pack(value: Any, arrays: dict[str, Any]) -> Any:
@@ -111,4 +114,6 @@ def _unpack_model(header: dict[str, Any], arrays: Any) -> Model:
         for column in schema["columns"]
     )
     schema = Schema(**{**schema, "columns": columns, "names": tuple(schema["names"])})
-    return Model(schema, tuple(steps), predictor, dict(header["spelling"]))
+    return Model(
+        schema, tuple(steps), predictor, dict(header["spelling"]), header.get("temperature")
+    )

@@ -1,15 +1,15 @@
 """A predictor with its preprocessing: what a model file holds."""
 
-import dataclasses
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
+from ... import frames
 from ...models import PREDICTORS, KernelFeatures, RankPredictor
-from ...models.base import Array, as_matrix, in_blocks
+from ...models.base import Array, as_matrix, in_blocks, log_softmax
 from ..data.dataset import Column, Schema
 from ..data.scaling import Scaling
 
@@ -38,8 +38,12 @@ class Model:
     predictor: Any
     spelling: dict[int, str] = field(default_factory=dict)
     """How the training file spelt each integer label."""
+    temperature: float | None = None
+    """What divides the predictor's scores to give logits, if it was calibrated."""
 
     def __post_init__(self) -> None:
+        if self.temperature is not None and not 0 < self.temperature < np.inf:
+            raise ValueError(f"the temperature {self.temperature} is not a positive number")
         width = self.schema.features
         for part in (*self.steps, self.predictor):
             if part.n_features != width:
@@ -51,7 +55,7 @@ class Model:
         """Extract the model of a fitted classifier of ours, or of a pipeline that ends in one."""
         if isinstance(estimator, Model):
             return estimator
-        stages = _stages(estimator)
+        stages, temperature = _stages(estimator)
         *steps, predictor = map(_plain_part, stages)
         if not all(isinstance(step, Step) for step in steps):
             raise ValueError("only scalers and KernelMap can come before the classifier")
@@ -62,7 +66,7 @@ class Model:
         columns = tuple(map(Column, range(len(names))))
         labels = len(predictor.coef) if isinstance(predictor, RankPredictor) else None
         schema = Schema(width, columns=columns, names=names, label_count=labels)
-        return cls(schema, tuple(steps), predictor)
+        return cls(schema, tuple(steps), predictor, temperature=temperature)
 
     @property
     def classes_(self) -> Array:
@@ -75,26 +79,29 @@ class Model:
 
     def decision_function(self, X: Any) -> Array:
         """Return the n x K class scores or, for two classes, the second's lead over the first."""
-        return self._apply(self.predictor.decision_function, X)
+        return self._apply(self.predictor.decision_function, X) / (self.temperature or 1)
 
     def predict_proba(self, X: Any) -> Array:
-        """Return the n x K class probabilities of a logistic model."""
-        if not hasattr(self.predictor, "predict_proba"):
-            raise ValueError("only a linear model with a logistic loss gives probabilities")
+        """Return the n x K class probabilities of a calibrated or a logistic model."""
+        if self.temperature:
+            return np.asarray(np.exp(log_softmax(self.decision_function(X))))
+        if not getattr(self.predictor, "logistic", False):
+            raise ValueError(
+                "this model gives no probabilities: train it with a logistic loss, or with "
+                "mcopt.Calibrated or --calibrate"
+            )
         return self._apply(self.predictor.predict_proba, X)
 
     def score(self, X: Any, y: Any) -> float:
         """Return the share of rows that get their label."""
-        predicted = self.predict(X)
+        predicted, y = self.predict(X), frames.as_labels(y)
         if np.shape(y) != predicted.shape:
             raise ValueError(f"y has shape {np.shape(y)}, but the predictions {predicted.shape}")
         return float(np.mean(predicted == np.asarray(y)))
 
     def _apply(self, method: Callable[[Any], Array], X: Any) -> Array:
-        if any(self.schema.names) and not (isinstance(X, np.ndarray) or sparse.issparse(X)):
-            from ..data.frames import by_name  # Arrays need neither Arrow nor narwhals.
-
-            X = by_name(X, self.schema)
+        if (frame := frames.frame_of(X)) is not None:
+            X = self._features(frame)
         if not self.steps:
             return method(X)
 
@@ -106,16 +113,46 @@ class Model:
         # Scaling may fill in the zeros of sparse rows, so take a few at a time.
         return in_blocks(through_steps, as_matrix(X, self.schema.features), self.schema.features)
 
+    def _features(self, frame: Any) -> Any:
+        """Return a frame's features: by name and encoded as in training, if both have names."""
+        schema, given = self.schema, frame.columns
+        if not any(schema.names) or not any(isinstance(name, str) for name in given):
+            return frames.as_numbers(frame, "X")
+        names = [schema.names[column.position] for column in schema.columns]
+        if set(given).issuperset(names) and not any(c.categories for c in schema.columns):
+            with contextlib.suppress(ValueError):  # Words and gaps need the reader.
+                values = frames.as_numbers(frame if given == names else frame[names], "X")
+                return as_matrix(values, schema.features)
+        from ..data.frames import by_name  # Numbers need no Arrow.
 
-def _stages(estimator: Any) -> list[Any]:
-    """Look through scikit-learn's searches and pipelines to the estimators inside."""
-    if _package(type(estimator)) == "sklearn":
-        if hasattr(estimator, "best_estimator_"):
-            return _stages(estimator.best_estimator_)
-        if type(estimator).__name__ == "Pipeline":
-            steps = [step for _, step in estimator.steps if step not in (None, "passthrough")]
-            return [stage for step in steps for stage in _stages(step)]
-    return [estimator]
+        return by_name(frame, schema)
+
+
+def _stages(estimator: Any) -> tuple[list[Any], float | None]:
+    """Look through searches, pipelines and calibrations. Return the stages and any temperature."""
+    kind = _package(type(estimator)), type(estimator).__name__
+    if kind == ("mcopt", "Calibrated") and hasattr(estimator, "temperature_"):
+        stages, inner = _stages(estimator.estimator_)
+        return stages, estimator.temperature_ * (inner or 1)
+    if kind == ("sklearn", "FrozenEstimator"):
+        return _stages(estimator.estimator)
+    if kind == ("sklearn", "Pipeline"):
+        parts = [_stages(step) for _, step in estimator.steps if step not in (None, "passthrough")]
+        return [stage for stages, _ in parts for stage in stages], parts[-1][1]
+    if kind[0] == "sklearn" and hasattr(estimator, "best_estimator_"):
+        return _stages(estimator.best_estimator_)
+    if kind == ("sklearn", "CalibratedClassifierCV"):
+        (first, *others) = getattr(estimator, "calibrated_classifiers_", [None])
+        if not first or others or estimator.method != "temperature":
+            raise ValueError(
+                "cannot save CalibratedClassifierCV unless it is fitted, with one model and one "
+                "temperature; use mcopt.Calibrated"
+            )
+        stages, inner = _stages(first.estimator)
+        # It gives two classes the logits -s and s, which differ by 2 s.
+        factor = float(first.calibrators[0].beta_) * (2 if len(first.classes) == 2 else 1)
+        return stages, (inner or 1) / factor
+    return [estimator], None
 
 
 def _plain_part(stage: Any) -> Any:
@@ -128,7 +165,7 @@ def _plain_part(stage: Any) -> Any:
             f"cannot save {name}: a model file holds no code, only mcopt's classifiers, KernelMap "
             f"and scikit-learn's {', '.join(_SCALERS)}"
         )
-    if not dataclasses.is_dataclass(stage) and not hasattr(stage, "n_features_in_"):
+    if is_scaler and not hasattr(stage, "n_features_in_"):
         raise ValueError(f"cannot save {name}: it is not fitted")
     if is_scaler:
         if getattr(stage, "clip", False):
