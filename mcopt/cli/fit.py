@@ -49,10 +49,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="what a decomposition or constraint classification trains in place of the SVM",
     )
     add("--jobs", type=int, metavar="N", help="columns of a decomposition to train at once")
+    add("--calibrate", action="store_true", help="fit one temperature, for probabilities")
     add("--kernel", choices=KERNELS, help="train the learner's exact kernel form")
     add("--gamma", type=float, help="of the kernel (default: 1 / (features * variance))")
     add("--degree", type=int, help="of the poly kernel (default: 3)")
     add("--coef0", type=float, help="the poly kernel's constant term (default: 0)")
+    add = parser.add_argument_group("row weights").add_mutually_exclusive_group().add_argument
+    add("--weights", metavar="COLUMN", help="the column of DATA that holds each row's weight")
+    add("--weights-file", metavar="FILE", help="a file with a weight for each row of DATA")
     options.add_data(parser)
     options.add(parser, *options.PROBLEM, *options.SOLVER, "json", "plot")
 
@@ -62,7 +66,9 @@ def run(args: argparse.Namespace) -> int:
     _check_outputs(args)
     name = args.learner or ("linear" if args.loss or args.penalty else "multiclass_svm")
     estimator, kernel_map = _estimator(args, name), _kernel_map(args)
-    data = options.dataset(args)
+    data = options.dataset(args, weights=args.weights)
+    weights = _weights(args, data)
+    weighted = {} if weights is None else {"sample_weight": weights}
 
     X = data.X
     steps: list[Any] = []
@@ -72,11 +78,15 @@ def run(args: argparse.Namespace) -> int:
     if kernel_map:
         steps.append(kernel_map.fit(X).predictor_)
         X = steps[-1].transform(X)
-    start = time.perf_counter()
-    estimator.fit(X, data.y)
+    start, temperature = time.perf_counter(), None
+    if args.calibrate:
+        calibrated = learners.Calibrated(estimator).fit(X, data.y, **weighted)
+        estimator, temperature = calibrated.estimator_, calibrated.temperature_
+    else:
+        estimator.fit(X, data.y, **weighted)
     seconds = time.perf_counter() - start
 
-    model = io.Model(data.schema, tuple(steps), estimator.predictor_, data.spelling)
+    model = io.Model(data.schema, tuple(steps), estimator.predictor_, data.spelling, temperature)
     if args.output:
         io.save(model, args.output)
     record = {
@@ -84,8 +94,9 @@ def run(args: argparse.Namespace) -> int:
         "rows": len(data.y),
         "features": data.schema.features,
         "classes": len(model.classes_),
-        "training_accuracy": estimator.score(X, data.y),
+        "training_accuracy": estimator.score(X, data.y, weights),
         **_certificate(estimator, seconds),
+        **({"temperature": temperature} if temperature else {}),
     }
     print(tables.to_json(record) if args.json else _as_text(record))
     if args.output:
@@ -102,6 +113,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _check_outputs(args: argparse.Namespace) -> None:
     inputs = [args.data if args.data in BUNDLED else locate(args.data, folder=args.data_folder)]
+    inputs += options.given(args, "cost_file", "weights_file").values()
     outputs = list(options.given(args, "output", "plot").values())
     for path in outputs:
         io.check_writable(path, inputs)
@@ -109,10 +121,24 @@ def _check_outputs(args: argparse.Namespace) -> None:
         raise ValueError("the model and the plot need two different files")
 
 
+def _weights(args: argparse.Namespace, data: io.Dataset) -> Any:
+    if args.weights_file is None:
+        return data.weights
+    weights = io.read_weights(args.weights_file)
+    if len(weights) != len(data.y):
+        raise ValueError(
+            f"{args.weights_file} has {len(weights):,} weights, but {len(data.y):,} rows are used; "
+            "if rows are dropped, keep the weights in a column, and name it with --weights"
+        )
+    return weights
+
+
 def _estimator(args: argparse.Namespace, name: str) -> Any:
     """Build the learner, refusing any option that it would ignore."""
     if args.C is not None:
         options.refuse(args, ["lam"], "together with -C")
+    if args.estimator or LEARNERS[name].estimator == "Perceptron":
+        options.refuse(args, ["weights", "weights_file"], "to a perceptron")
     if args.estimator and "estimator" not in learner_options(name):
         options.refuse(args, ["estimator"], f"to the learner {name}")
     # In a decomposition each column has an intercept, but Kesler's rows carry their own.
@@ -172,4 +198,6 @@ def _as_text(record: dict[str, Any]) -> str:
     return (
         "{learner} on {rows:,} rows, {features:,} features and {classes:,} classes\n\n"
         "{table}\n\ntraining accuracy {training_accuracy:.2%}"
+        + "\ntemperature {temperature:.4g}"
+        * ("temperature" in record)
     ).format(table=tables.to_text(rows, _FORMATS), **record)

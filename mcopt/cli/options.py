@@ -39,6 +39,11 @@ def comma_list(text: str) -> list[str]:
     return [item.strip() for item in text.split(",")]
 
 
+class _CostFile(argparse.Action):
+    def __call__(self, _: Any, args: argparse.Namespace, path: Any, *__: Any) -> None:
+        args.cost, args.cost_file = io.read_cost(path), path
+
+
 _COLUMNS = {"metavar": "COLUMNS", "type": comma_list, "action": "extend"}
 
 _GROUPS: dict[str, dict[str, dict[str, Any]]] = {
@@ -54,7 +59,7 @@ _GROUPS: dict[str, dict[str, dict[str, Any]]] = {
             "help": "on a missing value: stop (the default), drop the row, or fill in the "
             "column's mean or commonest category",
         },
-        "encoding": {"help": "the text encoding, such as cp1252 or utf-16 (default: utf-8)"},
+        "encoding": {"help": "the text encoding, such as cp1252 (default: UTF-8 or UTF-16)"},
         "format": {"choices": ["csv", "libsvm"], "help": "(default: detected)"},
         "separator": {"metavar": "CHAR", "help": "a character, tab or space (default: detected)"},
         "decimal": {
@@ -67,6 +72,7 @@ _GROUPS: dict[str, dict[str, dict[str, Any]]] = {
             "metavar": "LINE",
             "help": "the line of column names, or 0 for none (default: detected)",
         },
+        "sheet": {"help": "a workbook's sheet, by name or number (default: the only one)"},
         "index_base": {
             "type": int,
             "choices": [0, 1],
@@ -90,8 +96,20 @@ _GROUPS: dict[str, dict[str, dict[str, Any]]] = {
             "choices": ["free", "none", "penalized"],
             "help": "not penalised (the default), absent, or penalised like a weight",
         },
-        "loss": {"help": "a named loss, such as crammer_singer, weston_watkins or logistic"},
-        "penalty": {"help": "l2 (the default), l1, group_lasso or nuclear"},
+        "loss": {
+            "help": "a named loss, such as crammer_singer, weston_watkins or logistic, with any "
+            "parameters: top_k:k=3 or crammer_singer:power=2"
+        },
+        "penalty": {
+            "help": "l2 (the default), l1, group_lasso, nuclear or elastic_net, with any "
+            "parameters: elastic_net:l1=0.5,l2=2"
+        },
+        "cost": {
+            "action": _CostFile,
+            "metavar": "FILE",
+            "help": "a cost matrix: the margin that each row's class needs over each column's, "
+            "with the classes named or in sorted order",
+        },
         "class_weight": {"choices": ["balanced"], "help": "give every class the same total weight"},
     },
     "solver": {
@@ -115,7 +133,10 @@ READING = tuple(_GROUPS["reading a file"])
 PROBLEM = tuple(_GROUPS["problem"])
 SOLVER = tuple(_GROUPS["solver"])
 
-DATA_HELP = "a CSV, TSV, LIBSVM or .npz file, or a name such as iris, wine, digits or breast_cancer"
+DATA_HELP = (
+    "a CSV, TSV, ARFF, Parquet, .xlsx, LIBSVM or .npz file, or a name such as iris, wine, digits "
+    "or breast_cancer"
+)
 
 
 def add(parser: argparse.ArgumentParser, *names: str) -> None:

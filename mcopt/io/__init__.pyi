@@ -6,6 +6,8 @@ from .data.named import load_data as load_data
 from .data.named import load_dataset as load_dataset
 from .data.reader import read_data as read_data
 from .data.scaling import Scaling as Scaling
+from .data.weights import read_cost as read_cost
+from .data.weights import read_weights as read_weights
 from .models.archive import load as load
 from .models.archive import save as save
 from .models.model import Model as Model

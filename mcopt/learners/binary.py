@@ -29,9 +29,7 @@ def fit_binary(estimator: Any, examples: Examples) -> Any:
     if not isinstance(X, Given):
         if isinstance(estimator, Classifier) and not estimator._passes_rows_on():
             return copy.copy(estimator)._fit(examples)
-        X = Given.of(
-            X.matrix,
-        )
+        X = Given.of(X.matrix)
     return X.fit(estimator, examples.y, examples.weights, rows)
 
 

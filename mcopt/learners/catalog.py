@@ -1,9 +1,11 @@
 """The learners that commands know by name. Importing this does not import scikit-learn."""
 
+import contextlib
+import functools
 import importlib
 import inspect
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 
@@ -43,10 +45,46 @@ def learner_options(name: str) -> set[str]:
 
 
 def make_learner(name: str, **options: Any) -> Any:
-    """Return the unfitted estimator with this name, refusing any option that it would ignore."""
+    """Return the unfitted estimator with this name, refusing any option that it would ignore.
+
+    A named `loss` or `penalty` may come with parameters, as in "elastic_net:l1=0.5,l2=2".
+    """
     if extra := sorted(set(options) - learner_options(name)):
         raise ValueError(f"the learner {name} does not take {' or '.join(extra)}")
+    for kind in ("loss", "penalty"):
+        if isinstance(options.get(kind), str):
+            options[kind] = _with_parameters(options[kind], kind)
     return _estimator_class(name)(**LEARNERS[name].fixed, **options)
+
+
+def _with_parameters(text: str, kind: str) -> Any:
+    """Return the loss or penalty that `NAME:KEY=VALUE,...` stands for. A plain name stays one."""
+    from ..problems import losses, penalties, validation
+
+    named: dict[str, Any] = dict(losses.NAMED if kind == "loss" else penalties.NAMED)
+    family: Any = losses.top_k if kind == "loss" else penalties.elastic_net
+    name, colon, rest = text.partition(":")
+    if not colon and name != family.__name__:
+        return text
+    if validation.one_of(name, kind, [*named, family.__name__]) in named:
+        make, takes = functools.partial(replace, named[name]), vars(named[name])
+        fixed = {"name": ""} if "name" in takes else {}  # It is no longer the loss of that name.
+    else:
+        make, takes, fixed = family, inspect.signature(family).parameters, {}
+    pairs = [item.partition("=") for item in rest.split(",") if item.strip()]
+    given = {key.strip(): _value(value.strip()) for key, _, value in pairs}
+    keys = [key for key in takes if key != "name"]
+    if set(given) - set(keys) or "" in given.values() or (name == "top_k" and not given):
+        form = ",".join(f"{key}=VALUE" for key in keys)
+        raise ValueError(f"the {kind} {name} takes its parameters as {name}:{form}, not {text!r}")
+    return make(**given, **fixed)
+
+
+def _value(text: str) -> Any:
+    for number in (int, float):
+        with contextlib.suppress(ValueError):
+            return number(text)
+    return {"true": True, "false": False}.get(text.lower(), text)
 
 
 def _estimator_class(name: str) -> Any:

@@ -1,6 +1,7 @@
 """Single models: one problem, one solution."""
 
 import dataclasses
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -8,7 +9,7 @@ from sklearn.utils import Tags
 
 from ..models import LinearPredictor
 from ..models.base import Array
-from ..problems import Problem, binary_svm, losses, multiclass_svm, penalties
+from ..problems import Problem, binary_svm, losses, multiclass_svm, penalties, validation
 from ..solvers import Solution
 from .base import Classifier, Examples, only_if
 from .convex import ConvexModel
@@ -41,6 +42,11 @@ class ConvexClassifier(Classifier, ConvexModel):
     def _problem_options(self, examples: Examples) -> dict[str, Any]:
         return super()._problem_options(examples) | {"class_weight": self.class_weight}
 
+    def _cost(self, cost: Any, examples: Examples) -> Any:
+        if not isinstance(cost, Mapping):
+            return cost
+        return validation.cost_by_label(cost, examples.encoded(self.class_weight)[0])
+
     def _predictor(self, problem: Problem, solution: Solution) -> LinearPredictor:
         self.classes_, logistic = problem.classes, isinstance(problem.loss, losses.Logistic)
         return LinearPredictor(problem.classes, solution.coef, solution.intercept, logistic)
@@ -50,16 +56,16 @@ class ConvexClassifier(Classifier, ConvexModel):
 class MulticlassSVM(ConvexClassifier):
     """The multiclass SVM with one slack per example (Crammer and Singer).
 
-    Takes `C` (infinite for a hard margin) or `lam`, `intercept`, `class_weight`, `cost` (K x K
-    required margins), `random_state`, and the options of `mcopt.solve`. After `fit`, `solution_`
-    holds the certificate and `support_` the rows with non-zero multipliers.
+    Takes `C` (infinite for a hard margin) or `lam`, `intercept`, `class_weight`, `cost` (required
+    margins: K x K, or dicts `cost[true][other]`), `random_state`, and the options of `mcopt.solve`.
+    After `fit`, `solution_` holds the certificate and `support_` the rows with a multiplier.
     """
 
     cost: Any = None
 
     def _problem(self, examples: Examples) -> Problem:
-        options = self._problem_options(examples)
-        return multiclass_svm(examples.features, examples.y, cost=self.cost, **options)
+        cost, options = self._cost(self.cost, examples), self._problem_options(examples)
+        return multiclass_svm(examples.features, examples.y, cost=cost, **options)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -137,7 +143,7 @@ class LinearClassifier(ConvexClassifier):
             examples.y,
             self.loss,
             self.penalty,
-            cost=self.cost,
+            cost=self._cost(self.cost, examples),
             constraints=self.constraints,
             row_data=examples.row_data,
             sum_to_zero=self.sum_to_zero,

@@ -176,6 +176,17 @@ def class_factors(class_weight: Any, classes: Any, labels: Ints, weights: Floats
     return as_weights([class_weight.get(name, 1.0) for name in names], len(names), "class_weight")
 
 
+def cost_by_label(cost: Mapping[Any, Any], classes: Any) -> Floats:
+    """`cost[true][other]` as a matrix in the order of the classes."""
+    names = classes.tolist()
+    for true in names:
+        if not isinstance(row := cost.get(true), Mapping):
+            raise ValueError(f"cost has no row for the class {true!r}; it has {list(cost)[:8]}")
+        if absent := [other for other in names if other != true and other not in row]:
+            raise ValueError(f"cost's row for the class {true!r} has no entry for {absent[0]!r}")
+    return as_floats([[cost[true].get(other, 0) for other in names] for true in names], "cost")
+
+
 def positive(value: Any, name: str, *, zero: bool = False, finite: bool = False) -> float:
     """`value` as a float above zero (or at it, if `zero`)."""
     if (

@@ -95,6 +95,100 @@ def test_accuracy_counts_only_rows_with_labels(run):
     assert "33.33% (1 of 3 rows; 1 with a label not seen" in run("predict model new.csv").err
 
 
+def test_labels_that_match_none_of_the_models_give_no_accuracy(run):
+    run("fit three.csv -o model")
+    Path("new.csv").write_text("a,b,region\n0,9,\n0,9,NA.\n9,0,=EU.\n")
+    out, err = run("predict model new.csv")
+    assert out.split() == ["NA", "NA", "=EU"]
+    assert "the data has 'NA.' where the model has 'NA'" in err
+    assert "%" not in err
+    with pytest.warns(UserWarning, match="has 7 where the model has '007'"):
+        mcopt.load("model").score([[0, 9]], [7])
+
+
+def primal(run, choices):
+    return json.loads(run(f"fit {choices} -C 0.01 --tol 1e-9 --json").out)["primal"]
+
+
+def optimum(*objective, **options):
+    problem = mcopt.Problem(*mcopt.load_data("three.csv"), *objective, C=0.01, **options)
+    return pytest.approx(mcopt.solve(problem, tol=1e-9).primal, rel=1e-7)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0,1,2\n3,0,4.5\n5,6,0\n",
+        "0;1;2\n3;0;4,5\n5;6;0\n",
+        "007,=EU,NA\n0,1,2\n3,0,4.5\n5,6,0\n",
+        ",NA,007,=EU\n=EU,4.5,3,0\n007,2,0,1\nNA,0,5,6\n",
+        "true,NA,007,=EU\n=EU,4.5,3,0\n007,2,0,1\nNA,0,5,6\n",
+    ],
+)
+def test_a_cost_matrix_with_names_or_without(run, text):
+    Path("cost.csv").write_text(text)
+    cost = [[0, 1, 2], [3, 0, 4.5], [5, 6, 0]]
+    assert primal(run, "three.csv --cost cost.csv") == optimum("crammer_singer", cost=cost)
+
+
+@pytest.mark.parametrize(
+    ("choices", "objective"),
+    [
+        ("--loss top_k:k=2", [mcopt.losses.top_k(2)]),
+        ("--loss crammer_singer:power=2", [mcopt.losses.Hinge(aggregate="max", power=2)]),
+        (
+            "--penalty elastic_net:l1=0.01,l2=2",
+            ["crammer_singer", mcopt.penalties.elastic_net(0.01, 2)],
+        ),
+    ],
+)
+def test_losses_and_penalties_take_parameters(run, choices, objective):
+    assert primal(run, f"three.csv {choices}") == optimum(*objective)
+
+
+def test_weights_come_from_a_column_or_a_file(run):
+    weights = ["w", 1, 2.5, 0, 3, 1, 7]
+    rows = [f"{w},{row}\n" for w, row in zip(weights, THREE.splitlines(), strict=True)]
+    Path("weighted.csv").write_text("".join([*rows[:2], "9,,1,NA\n", *rows[2:]]))
+    expected = optimum("crammer_singer", sample_weight=weights[1:])
+    assert primal(run, "weighted.csv --weights w --missing drop -o model") == expected
+    assert run("predict model three.csv").out.split() == LABELS
+    for start in (0, 1):
+        Path("w.txt").write_text("\n".join(map(str, weights[start:])))
+        assert primal(run, "three.csv --weights-file w.txt") == expected
+
+
+@pytest.mark.parametrize(
+    ("choices", "text", "message"),
+    [
+        ("--cost f", "0,1\n1,0\n", "must be 3 x 3"),
+        ("--cost f", "0,1,1\n1,0,x\n1,1,0\n", "line 2, column 3: a cost is a number"),
+        ("--cost f", ",a,b\na,0,1\nb,1,0\n", "no row for the class '007'"),
+        ("--cost f", ",a,b\na,0,1\nc,1,0\n", "'c' must head one row and one column"),
+        ("--cost f -o f", "0,1\n1,0\n", "also the input"),
+        ("--cost f --learner one_vs_all", "0,1\n1,0\n", "--cost does not apply"),
+        ("--weights-file f", "1\n2\n", "2 weights, but 6 rows"),
+        ("--weights-file f", "1\n-2\n", "line 2, column 1: a weight is a number, 0 or more"),
+        ("--weights a --learner perceptron", "", "--weights does not apply"),
+        ("--loss top_k", "", "top_k:k=VALUE"),
+        ("--penalty l1:ratio=2", "", "l1:l1=VALUE,l2=VALUE"),
+    ],
+)
+def test_a_bad_cost_weight_or_parameter_is_named(run, choices, text, message):
+    Path("f").write_text(text)
+    assert message in run(f"fit three.csv {choices}", code=2).err
+
+
+def test_a_calibrated_model_prints_probabilities(run):
+    run("fit iris -o model")
+    assert run("predict model iris --probabilities", code=2).out == ""
+    run("fit iris -o model --calibrate")
+    X, y = mcopt.load_data("iris")
+    printed = run("predict model iris --probabilities").out.splitlines()[1:]
+    expected = mcopt.Calibrated(mcopt.MulticlassSVM()).fit(X, y).predict_proba(X)
+    np.testing.assert_allclose(np.loadtxt(printed, delimiter=","), expected)
+
+
 def test_a_plot_is_drawn(run):
     run("fit three.csv --scale minmax --plot regions.svg")
     assert "=EU" in Path("regions.svg").read_text()

@@ -19,6 +19,11 @@ def texts(items: Iterable[str]) -> Any:
     return pa.StringArray.from_buffers(len(encoded), *buffers)
 
 
+def as_text(values: Any) -> Any:
+    """Return Arrow values of any plain type as text, in which a null is empty."""
+    return values.cast(pa.string()).fill_null(texts([""])[0])
+
+
 def select(rows: Any, keep: NDArray[np.bool_]) -> Any:
     """Return the rows of an Arrow array or table that a NumPy mask keeps."""
     bits = pa.py_buffer(np.packbits(keep, bitorder="little"))

@@ -4,7 +4,7 @@ import contextlib
 import re
 import unicodedata
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -100,26 +100,59 @@ def some(texts: Iterable[str], limit: int = 8) -> str:
 class Cells:
     """One column of a table."""
 
-    raw: Any
-    table_numbers: NDArray[np.float64]
-    """The whole table as numbers or NaN, a row for each column."""
+    source: Any
+    """The cells as an Arrow array, or None if they are all numbers or missing."""
+    table_numbers: Any
+    """The whole table as numbers or NaN, a row for each column: an array, or CSR."""
     name: str
     position: int
     lines: NDArray[np.intp]
-    categorical: bool = False
-    """Whether every cell is a category as typed."""
+    unit: str = "line"
+    """What `lines` counts."""
+    declared: list[str] | None = None
+    """The categories, if the file lists them."""
 
     def __post_init__(self) -> None:
+        self.categorical = self.declared is not None  # Every cell is a category as typed.
         self.not_numbers: NDArray[np.bool_] = np.isnan(self.numbers)
-        # A word is neither a number nor the mark of a missing one.
-        self.words = self.not_numbers & ~self.among(MISSING_NUMBER)
+        if not self.not_numbers.any():  # A wide sparse table has no room for masks.
+            self.not_numbers = np.broadcast_to(False, len(self.lines))
 
     def __str__(self) -> str:
         return f"column {self.position + 1}" + (f" ({quoted(self.name)})" if self.name else "")
 
     def where(self, row: int | np.intp) -> str:
         """Locate a cell for a message."""
-        return f"line {self.lines[row]}, {self}"
+        return f"{self.unit} {self.lines[row]}, {self}"
+
+    def part(self, rows: slice) -> "Cells":
+        """Return some rows of a column of delimited text."""
+        numbers = self.table_numbers[:, rows]
+        return replace(self, source=self.raw[rows], table_numbers=numbers, lines=self.lines[rows])
+
+    def amounts(self, what: str) -> Any:
+        """Return the cells, which must all be numbers, and none negative."""
+        for row in np.flatnonzero(~(self.numbers >= 0)):
+            text = quoted(self.at(row))
+            raise ValueError(f"{self.where(row)}: {what} is a number, 0 or more, and not {text}")
+        return self.numbers
+
+    @cached_property
+    def raw(self) -> Any:
+        """The cells as text."""
+        source = pa.array(self.numbers, from_pandas=True) if self.source is None else self.source
+        try:
+            return arrow.as_text(source)
+        except pa.ArrowException:
+            raise ValueError(
+                f"{self} holds {source.type}, not numbers or text; use --drop {self.position + 1}"
+            ) from None
+
+    @cached_property
+    def words(self) -> NDArray[np.bool_]:
+        """Which cells are neither a number nor the mark of a missing one."""
+        others = self.not_numbers
+        return others & ~self.among(MISSING_NUMBER) if others.any() else others
 
     def first(self, text: str) -> str:
         """Locate the first cell that holds one of the column's categories."""
@@ -133,7 +166,10 @@ class Cells:
     @property
     def numbers(self) -> Any:
         """The cells as numbers, or NaN."""
-        return self.table_numbers[self.position]
+        if isinstance(table := self.table_numbers, np.ndarray):
+            return table[self.position]
+        stored = slice(*table.indptr[self.position : self.position + 2])
+        return np.bincount(table.indices[stored], table.data[stored], len(self.lines))
 
     @property
     def values(self) -> Any:

@@ -54,6 +54,8 @@ class Dataset:
     schema: Schema
     spelling: dict[int, str] = field(default_factory=dict)
     """How the file spells each integer label, such as `+1` or `2.0`."""
+    weights: NDArray[Any] | None = None
+    """Each row's weight, if a column was named for them."""
 
     def __post_init__(self) -> None:
         if (width := self.X.shape[1]) != self.schema.features:

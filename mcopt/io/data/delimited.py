@@ -1,7 +1,6 @@
 """Split the text of a table into columns, keeping each row's line number."""
 
 import csv
-import dataclasses
 import io
 import logging
 from array import array
@@ -32,7 +31,9 @@ def split_columns(content: bytes, options: Options, schema: Schema | None) -> li
         raw = table.column(position)
         text = with_decimal_point(raw, layout.decimal, grouped=options.decimal is not None)
         parse_numbers(text, out=numbers[position])
-        return Cells(raw, numbers, layout.names[position], position, lines)
+        cells = Cells(raw, numbers, layout.names[position], position, lines)
+        cells.words  # noqa: B018 (found here, on a thread)
+        return cells
 
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
         # Threads pay only if a column takes longer to parse than to hand over.
@@ -43,8 +44,7 @@ def split_columns(content: bytes, options: Options, schema: Schema | None) -> li
         columns.pop()
     if _ends_in_totals(columns):
         log.info("leaving out line %d, which holds totals", lines[-1])
-        shorter = {"table_numbers": numbers[:, :-1], "lines": lines[:-1]}
-        return [dataclasses.replace(cells, raw=cells.raw[:-1], **shorter) for cells in columns]
+        return [cells.part(slice(-1)) for cells in columns]
     return columns
 
 
@@ -90,7 +90,7 @@ def _split_irregular(content: bytes, layout: Layout) -> tuple[Any, Any]:
     width, lines, plain = len(layout.names), array("q"), io.StringIO()
     writer = csv.writer(plain, lineterminator="\n")
     for row in rows_of(content, layout.separator):
-        line, cells = row
+        line, cells = row = row.closed_up(width, layout.separator)
         if line < layout.first_line:
             continue
         if len(cells) != width:

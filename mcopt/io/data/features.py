@@ -10,6 +10,7 @@ from scipy import sparse
 
 from .cells import MISSING_TEXT, Cells, composed, folded, quoted, some
 from .dataset import Column
+from .labels import identity
 
 log = logging.getLogger("mcopt")
 
@@ -55,6 +56,7 @@ def describe(cells: Cells, known: Mask) -> Column:
     texts, codes = cells.categories
     counts = np.bincount(codes[known], minlength=len(texts))
     count_of = {composed(text): count for text, count in zip(texts, counts, strict=True) if count}
+    count_of = {composed(text.strip()): 0 for text in cells.declared or ()} | count_of
     categories = tuple(sorted(count_of))
     return Column(cells.position, categories, fill=max(categories, key=count_of.__getitem__))
 
@@ -63,47 +65,38 @@ def encode(
     sources: list[Cells], columns: tuple[Column, ...], absent: list[Mask], keep: Mask
 ) -> Any:
     """Return the features of the rows to keep, with absent cells filled in."""
-    for cells, column, gap in zip(sources, columns, absent, strict=True):
-        if column.categories is None and gap.any():
-            cells.numbers[gap] = column.fill
-    positions = np.array([cells.position for cells in sources])
-    # Neighbouring columns need no copy, which would take as long as parsing them did.
-    adjacent = (np.diff(positions) == 1).all()
-    chosen = slice(positions[0], positions[-1] + 1) if adjacent else positions
-    values = sources[0].table_numbers[chosen].T
-    values = values if keep.all() else values[keep]
-    widths = np.array([len(column.categories or [None]) for column in columns])
-    texts = [number for number, column in enumerate(columns) if column.categories]
-    if not texts:
-        return values
+    table, positions = sources[0].table_numbers, [cells.position for cells in sources]
+    one_hot = sum(len(column.categories or ()) for column in columns)
+    dense = not sparse.issparse(table) and one_hot <= MAX_DENSE_CATEGORIES
+    if dense and not one_hot and keep.all() and not any(gap.any() for gap in absent):
+        # Neighbouring columns need no copy, which would take as long as parsing them did.
+        adjacent = (np.diff(positions) == 1).all()
+        return table[slice(positions[0], positions[-1] + 1) if adjacent else positions].T
     # Each cell sets one feature: a number its own, and a text that of its category.
-    places = np.tile((widths.cumsum() - widths).astype(np.int32), (len(values), 1))
-    values = values.copy()
-    for number in texts:
-        codes = _category_numbers(sources[number], columns[number], absent[number], keep)
-        places[:, number] += np.maximum(codes, 0)
-        values[:, number] = codes >= 0
-    width = int(widths.sum())
-    X = csr(values.ravel(), places.ravel(), len(columns) * np.arange(len(values) + 1), width)
-    return X if widths[texts].sum() > MAX_DENSE_CATEGORIES else X.toarray()
-
-
-def csr(data: Any, indices: Any, starts: Any, width: int) -> Any:
-    """Build a CSR array without stored zeros, and with the 32-bit indices that peers expect."""
-    # Unlike an array, a matrix narrows its indices wherever they fit.
-    X = sparse.csr_array(sparse.csr_matrix((data, indices, starts), (len(starts) - 1, width)))
-    X.eliminate_zeros()
-    return X
+    entries, width = [], 0
+    for cells, column, gap in zip(sources, columns, absent, strict=True):
+        if column.categories:
+            codes = _category_numbers(cells, column, gap, keep)
+            values = 1.0 * (codes >= 0)
+        else:
+            values = np.where(gap, column.fill or 0.0, cells.numbers)[keep]
+        rows = np.flatnonzero(values).astype(np.int32)
+        places = codes[rows] if column.categories else np.zeros_like(rows)
+        entries.append((values[rows], rows, (width + places).astype(np.int32)))
+        width += len(column.categories or [None])
+    values, *where = map(np.concatenate, zip(*entries, strict=True))
+    X = sparse.coo_array((values, where), (np.count_nonzero(keep), width))
+    return X.toarray(order="F") if dense else X.tocsr()
 
 
 def _category_numbers(cells: Cells, column: Column, gap: Mask, keep: Mask) -> NDArray[np.intp]:
     """Return each row's place among the column's categories, or -1 if it is not one of them."""
     number_of = {text: number for number, text in enumerate(column.categories or ())}
     texts, codes = cells.categories
-    # One program writes TRUE where another writes True.
-    alike = {folded(text): number for text, number in number_of.items()}
+    # One program writes TRUE or 1.0 where another writes True or 1.
+    alike = {identity(folded(text)): number for text, number in number_of.items()}
     alike = alike if len(alike) == len(number_of) else {}
-    found = [number_of.get(composed(text), alike.get(folded(text), -1)) for text in texts]
+    found = [number_of.get(composed(t), alike.get(identity(folded(t)), -1)) for t in texts]
     numbers = np.array(found)[codes]
     numbers[gap] = number_of[str(column.fill)]
     if (unseen := keep & (numbers < 0)).any():

@@ -21,7 +21,7 @@ def evident_label(columns: list[Cells]) -> Cells:
     named = [column for column, name in zip(columns, names, strict=True) if name in LABEL_NAMES]
     if len(named) > 1:
         raise ValueError(f"{named[0]} and {named[1]} may each be the label; choose with --label")
-    texts = [column for column in columns if column.is_text and not column.categorical]
+    texts = [c for c in columns if c.declared or (c.is_text and not c.categorical)]
     likely = [
         column
         for column, name in zip(columns, names, strict=True)

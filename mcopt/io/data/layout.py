@@ -42,6 +42,11 @@ class Row(NamedTuple):
         """Whether the row starts as a comment does. One as wide as the table is data."""
         return self.cells[0].startswith("#")
 
+    def closed_up(self, width: int, separator: str) -> "Row":
+        """Return the row without its doubled tabs, if it has a value for every column."""
+        doubled = separator == "\t" and self.filled == width
+        return Row(self.line, [*filter(None, self.cells)]) if doubled else self
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -90,6 +95,9 @@ def find_layout(content: bytes, options: Options, schema: Schema | None) -> Layo
     rows = list(islice(below, 20))
     if rows:
         rows += islice(below, min(SAMPLE_ROWS, SAMPLE_CELLS // len(rows[-1].cells)))
+    most = max((row.filled for row in rows if not row.is_comment), default=0)
+    if any(len(row.cells) == row.filled == most for row in rows):
+        rows = [row.closed_up(most, separator) for row in rows]
     # A tie goes to the later rows, because titles come first.
     widths = Counter(len(row.cells) for row in reversed(rows) if not row.is_comment)
     widths = widths or Counter(len(row.cells) for row in rows)
@@ -211,14 +219,27 @@ def _is_header(row: Row, body: Sequence[Row], width: int, schema: Schema | None)
 
 def _names(header: Row, rows: list[Row], width: int, reach: int) -> list[str]:
     names = [header.cells[0].lstrip("#").strip() or header.cells[0], *header.cells[1:width]]
-    if len(names) == reach - 1 and len({row.cells[0] for row in rows}) == len(rows):
-        names.insert(0, "")  # R's write.table gives no name to its row names.
+    if len(names) == reach - 1:
+        first, last = ([row.cells[end] for row in rows] for end in (0, -1))
+        if len(set(first)) == len(first) and not _are_fractions(first):
+            names.insert(0, "")  # R's write.table gives no name to its row names.
+        elif _class_like(first) > _class_like(last):
+            names.insert(0, "label")
     if len(names) < reach or header.reach > width:
         raise ValueError(
             f"the header on line {header.line} has {header.reach} names, but the rows have "
             f"{width} values; fix it, or see --header and --separator"
         )
     return names + [""] * (width - len(names))
+
+
+def _are_fractions(cells: list[str]) -> bool:
+    return any(_NUMBER.fullmatch(cell) and re.search(r"[.,]\d*[1-9]", cell) for cell in cells)
+
+
+def _class_like(cells: list[str]) -> int:
+    """Rank a column as the label: words, then whole numbers, then fractions."""
+    return 0 if _are_fractions(cells) else 1 + all(map(_is_word, cells))
 
 
 def _find_decimal(rows: list[Row]) -> str:

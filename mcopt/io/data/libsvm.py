@@ -12,13 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+from scipy import sparse
 
 from . import arrow
 from .cells import NUMBER, distinct, matches, parse_numbers, quoted
 from .dataset import MAX_CLASSES, MAX_FEATURES, Dataset, Schema, check_size
-from .features import csr
 from .labels import as_classes, identity, is_measurement
 from .options import Options
+from .roles import ENOUGH_ROWS
 
 log = logging.getLogger("mcopt")
 
@@ -62,8 +63,13 @@ def read_libsvm(content: bytes, options: Options, schema: Schema | None) -> Data
             + " in the model (--index-base 0 if this file differs)" * (options.index_base is None)
         )
     width = int(rows.indices.max(initial=base - 1)) + 1 - base
-    X = csr(rows.values, _checked_indices(rows) - base, np.r_[0, rows.counts.cumsum()], width)
+    parts = rows.values, _checked_indices(rows) - base, np.r_[0, rows.counts.cumsum()]
+    # Unlike an array, a matrix narrows its indices to the 32 bits that peers expect.
+    X = sparse.csr_array(sparse.csr_matrix(parts, (len(rows.lines), width)))
+    X.eliminate_zeros()
     X.sort_indices()
+    if base == 0 and options.index_base is None and not (schema and schema.index_base == 0):
+        _refuse_kernel(X)
     if schema and width > schema.features:
         last = schema.features - 1 + base
         log.warning("ignoring features beyond %d, which did not occur in training", last)
@@ -148,6 +154,19 @@ def _index_base(rows: _Rows, options: Options, schema: Schema | None) -> int:
             "LIBSVM file; settle it with --index-base"
         )
     return 1
+
+
+def _refuse_kernel(X: Any) -> None:
+    """In LIBSVM's file of a Gram matrix, feature 0 gives each row's number among the columns."""
+    (n, width), serial = X.shape, X[:, [0]].toarray().ravel()
+    if n < 2 or len(np.intersect1d(serial, np.arange(1, width))) < n:
+        return
+    # A few rows may be numbered so by chance, but will not be symmetric too.
+    if n >= ENOUGH_ROWS or np.allclose(G := X[:, serial.astype(int)].toarray(), G.T, rtol=1e-3):
+        raise ValueError(
+            "feature 0 numbers the rows, so these are the values of a precomputed kernel, not "
+            "features; train on the features with --kernel, or insist with --index-base 0"
+        )
 
 
 def _check_labels(rows: _Rows) -> None:

@@ -12,8 +12,9 @@ Roles = tuple[list[Cells], list[Cells]]
 
 def match(columns: list[Cells], options: Options, schema: Schema) -> Roles:
     """Return the columns that hold the schema's features, in its order, and any label columns."""
-    if options.categorical is not None:
-        raise ValueError("--categorical does not apply: the model says which columns are text")
+    for name in ("categorical", "weights"):
+        if getattr(options, name) is not None:
+            raise ValueError(f"--{name} does not apply: the model says what each column is")
     labels = [find(columns, key) for key in listed(options.label)]
     dropped = {find(columns, key) for key in listed(options.drop)}
     has_header = any(column.name for column in columns)

@@ -29,7 +29,7 @@ DOWNLOADS = {
     "usps": {"train": "usps.bz2", "test": "usps.t.bz2"},
 }
 
-_FORMATS = ("svm", "libsvm", "csv", "tsv", "npz")
+_FORMATS = ("svm", "libsvm", "csv", "tsv", "npz", "arff", "parquet", "xlsx")
 _COMPRESSIONS = ("", ".gz", ".bz2", ".xz")
 
 
@@ -56,7 +56,7 @@ def load_data(
         raise ValueError(f"part must be 'train' or 'test', not {part!r}")
     data = train = load_dataset(source, folder=folder, **options)
     if part == "test":
-        options |= {"drop": None, "categorical": None}  # The schema holds these two choices.
+        options |= dict.fromkeys(["drop", "categorical", "weights"])  # The schema holds these.
         data = read_data(locate(source, "test", folder), schema=train.schema, **options)
     return Scaling.fit(train.X, scale).transform(data.X) if scale else data.X, data.y
 

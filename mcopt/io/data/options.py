@@ -22,12 +22,14 @@ class Options:
     label: Key | Sequence[Key] | None = None
     drop: Key | Sequence[Key] | None = None
     categorical: Key | Sequence[Key] | None = None
+    weights: Key | None = None
     missing: str | None = None
     encoding: str | None = None
     format: str | None = None
     separator: str | None = None
     decimal: str | None = None
     header: int | None = None
+    sheet: Key | None = None
     index_base: int | None = None
     multilabel: bool | None = None
     label_base: int | None = None
@@ -46,6 +48,10 @@ class Options:
         for name, value in vars(self).items():
             if name not in names and value is not None:
                 raise ValueError(f"--{name.replace('_', '-')} does not apply to {kind}")
+
+    def allow_columns_and(self, *names: str, kind: str) -> None:
+        """Allow the options of every table, and these."""
+        self.allow_only("label", "drop", "categorical", "weights", "missing", *names, kind=kind)
 
 
 def listed(keys: Key | Sequence[Key] | None) -> list[Key]:

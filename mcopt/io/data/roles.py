@@ -16,7 +16,7 @@ log = logging.getLogger("mcopt")
 # In fewer rows than this, cells may all differ by chance.
 ENOUGH_ROWS = 10
 
-_ROW_NAMES = re.compile(r"|unnamed:\d+(\.\d+)?|row\.?names?")
+_ROW_NAMES = re.compile(r"|unnamed:\d+(\.\d+)?|row\.?names?|indexlevel\d+")
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?id|id[\W_].*|index|idx|#)|.*[a-z]I[Dd]")
 _QUANTITY = re.compile(r"[(+\-\u2212<>~]?[$€£¥]?\s*\d[\d.,'\s]*(\s?[^\d\s]{1,6})?")
 
@@ -39,9 +39,9 @@ def assign(columns: list[Cells], options: Options) -> tuple[list[Cells], list[Ce
     for key in listed(options.categorical):
         find(columns, key).categorical = True
     labels = [find(columns, key) for key in listed(options.label)]
-    dropped = {find(columns, key) for key in listed(options.drop)}
+    dropped = {find(columns, key) for key in listed(options.drop) + listed(options.weights)}
     if both := dropped.intersection(labels):
-        raise ValueError(f"{both.pop()} is both the label and dropped")
+        raise ValueError(f"{both.pop()} is both the label and dropped, or the weights")
     has_header = any(column.name for column in columns)
     features = []
     for column in columns:

@@ -10,7 +10,6 @@ import numpy as np
 from . import arrow, roles
 from .cells import Cells, distinct, folded, quoted, some
 from .dataset import Column, Dataset, Schema, check_size
-from .delimited import split_columns
 from .features import Mask, describe, encode, gaps
 from .label_column import is_measured
 from .labels import LABEL_NAMES, as_classes, lookalikes
@@ -19,13 +18,9 @@ from .options import Key, Options
 
 log = logging.getLogger("mcopt")
 
-_OPTIONS = ("label", "drop", "categorical", "missing", "separator", "decimal", "header")
 
-
-def read_table(content: bytes, options: Options, schema: Schema | None) -> Dataset:
+def read_table(columns: list[Cells], options: Options, schema: Schema | None) -> Dataset:
     """Read a training table or, given a schema, one to predict."""
-    options.allow_only(*_OPTIONS, "encoding", "format", kind="a table")
-    columns = split_columns(content, options, schema)
     return read_for_model(columns, options, schema) if schema else _read_training(columns, options)
 
 
@@ -77,7 +72,10 @@ def _read_training(columns: list[Cells], options: Options) -> Dataset:
         fills_missing=options.missing == "fill",
     )
     y, spelling = _labels(labels, keep, options)
-    return Dataset(X, y, schema, spelling)
+    if options.weights is None:
+        return Dataset(X, y, schema, spelling)
+    weights = roles.find(columns, options.weights).amounts("a weight")
+    return Dataset(X, y, schema, spelling, weights[keep])
 
 
 def _has_one_label(options: Options) -> bool:
@@ -147,5 +145,5 @@ def _settle_missing(columns: list[Cells], absent: list[Mask], policy: str) -> Ma
     if incomplete.all():
         raise ValueError("every row has a missing value; try --missing fill, or --drop a column")
     lines = some(map(str, cells.lines[incomplete]))
-    log.info("dropping %s for missing values: line%s %s", rows, "s" * (count > 1), lines)
+    log.info("dropping %s for missing values: %s %s", rows, cells.unit + "s" * (count > 1), lines)
     return ~incomplete

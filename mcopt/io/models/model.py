@@ -1,6 +1,8 @@
 """A predictor with its preprocessing: what a model file holds."""
 
 import contextlib
+import difflib
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -97,7 +99,10 @@ class Model:
         predicted, y = self.predict(X), frames.as_labels(y)
         if np.shape(y) != predicted.shape:
             raise ValueError(f"y has shape {np.shape(y)}, but the predictions {predicted.shape}")
-        return float(np.mean(predicted == np.asarray(y)))
+        y, classes = np.asarray(y), self.classes_.tolist()
+        if y.ndim == 1 and y.size and set(classes).isdisjoint(labels := y.tolist()):
+            warnings.warn(no_label_matches(labels, classes), stacklevel=2)
+        return float(np.mean(predicted == y))
 
     def _apply(self, method: Callable[[Any], Array], X: Any) -> Array:
         if (frame := frames.frame_of(X)) is not None:
@@ -123,9 +128,19 @@ class Model:
             with contextlib.suppress(ValueError):  # Words and gaps need the reader.
                 values = frames.as_numbers(frame if given == names else frame[names], "X")
                 return as_matrix(values, schema.features)
-        from ..data.frames import by_name  # Numbers need no Arrow.
+        from ..data.typed import frame_features  # Numbers need no Arrow.
 
-        return by_name(frame, schema)
+        return frame_features(frame, schema)
+
+
+def no_label_matches(labels: list[Any], classes: list[Any]) -> str:
+    """Say that no label is among the classes, with one label and the class most like it."""
+    spelt = {str(one): one for one in classes}
+    (nearest,) = difflib.get_close_matches(str(labels[0]), spelt, n=1, cutoff=0)
+    return (
+        f"none of these labels is one of the model's: the data has {labels[0]!r} where the model "
+        f"has {spelt[nearest]!r}"
+    )
 
 
 def _stages(estimator: Any) -> tuple[list[Any], float | None]:

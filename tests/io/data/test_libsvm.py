@@ -66,6 +66,21 @@ def test_a_bad_row_is_refused_with_its_line(read, monkeypatch, row, message):
         read(f"1 1:1\n# note\n0\n{row}\n1 2:1\n")
 
 
+@pytest.mark.parametrize("order", [[0, 1, 2], [2, 0, 1], range(12)], ids=str)
+def test_a_precomputed_kernel_is_not_taken_for_features(read, order):
+    def rows(values):
+        file, table = io.BytesIO(), np.c_[1 + np.arange(len(values)), values]
+        dump_svmlight_file(table[list(order)], np.arange(len(values)) % 2, file)
+        return file.getvalue()
+
+    X = np.random.default_rng(0).normal(size=(len(order), 4))
+    with pytest.raises(ValueError, match=r"precomputed kernel.*--index-base 0"):
+        read(rows(X @ X.T))
+    forced = read(rows(X @ X.T), index_base=0)
+    assert read(rows(X @ X.T), schema=forced.schema).X.shape == (len(X), len(X) + 1)
+    assert read(rows(X)).X.shape == (len(X), 5)
+
+
 def test_too_many_weights_are_refused(read):
     with pytest.raises(ValueError, match="20 classes x 90,000,000 features"):
         read("".join(f"{k} 90000000:1\n" for k in range(20)))

@@ -52,6 +52,13 @@ ORDINARY = {
     "decimal commas, spaces": QUOTED.replace(",", " ").replace(".", ",").partition("\n")[2],
     "decimal commas, quoted": each_line(lambda s: f'"{s}"'.replace(",", '","').replace(".", ",")),
     "byte-order mark": "\ufeff" + BODY,
+    "utf-16": CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+    "utf-16, big-endian": ("\ufeff" + CLEAN).encode("utf-16-be"),
+    "a doubled tab": CLEAN.replace(",", "\t").replace("4.25", "\t4.25"),
+    "doubled tabs in most rows": (HEADER + BODY.replace(",", ",,", 7)).replace(",", "\t"),
+    "a doubled tab in the header": CLEAN.replace(",", "\t").replace("height", "\theight"),
+    "label first, and not in the header": "width,height\n"
+    + each_line(lambda s: "{2},{0},{1}".format(*s.split(",")), BODY),
     "windows": CLEAN.replace("\n", "\r\n"),
     "old mac": CLEAN.replace("\n", "\r"),
     "no last line end": CLEAN.rstrip(),
@@ -93,7 +100,8 @@ def test_an_ordinary_file_equals_the_clean_one(read, content):
     schema = read(CLEAN).schema
     trained, predicted = read(content), None
     if content not in (ORDINARY["years as names"], ORDINARY["pandas without names"]):
-        label = {"label": 1} if content == ORDINARY["label first, no header"] else {}
+        unnamed = ORDINARY["label first, no header"], ORDINARY["label first, and not in the header"]
+        label = {"label": 1} if content in unnamed else {}
         predicted = read(content, schema=schema, **label)
     for data in filter(None, (trained, predicted)):
         assert data.X.tolist() == X
@@ -133,10 +141,13 @@ REFUSED = [
     ("400,410,kind\n" + BODY * 2, "line 1 may be a header.*--header"),
     (changed("cat", '"c\nat"'), "line 2.*line break"),
     (changed("cat", "chât").encode("cp1252"), "line 2 is not utf-8.*--encoding"),
-    (CLEAN.encode("utf-16"), "--encoding utf-16"),
-    (CLEAN.encode("utf-16-le"), "--encoding utf-16"),
+    (changed("cat", "c\0t"), "line 2 holds a NUL"),
+    ("a,b\n" + BODY, "has 2 names, but the rows have 3"),
+    ("a,b\nN,1.5,cat\nN,2.5,dog\n", "has 2 names, but the rows have 3"),
+    (changed(",", "\t").replace("4.25", ""), "line 3, column 2.*missing value"),
+    (changed(",", "\t").replace("4.25", "\t4\t5"), "line 3 has 5 values"),
     (gzip.compress(CLEAN.encode())[:-12], "cut short"),
-    (zipped(one="", two=""), "save one table as CSV"),
+    (zipped(one="", two=""), "archive of several files"),
 ]
 
 
