@@ -46,8 +46,6 @@ def frame_features(frame: Any, schema: Schema) -> Any:
 
 def arrow_columns(table: Any) -> list[Cells]:
     """Return the columns of an Arrow table. A dictionary column declares its categories."""
-    if not len(table) or not table.num_columns:
-        raise ValueError("there are no rows of data")
     numbers, rows = np.full(table.shape[::-1], np.nan), np.arange(1, len(table) + 1)
     columns = []
     for position, (name, values) in enumerate(zip(table.column_names, table.columns, strict=True)):
@@ -71,9 +69,12 @@ def parquet_columns(content: bytes) -> list[Cells]:
     from pyarrow import parquet
 
     try:
-        return arrow_columns(parquet.ParquetFile(pa.BufferReader(content)).read())
+        table = parquet.ParquetFile(pa.BufferReader(content)).read()
     except (pa.ArrowException, OSError) as error:
         raise ValueError(f"the Parquet file is cut short or damaged ({error})") from None
+    if not len(table):
+        raise ValueError("there are no rows of data")
+    return arrow_columns(table)
 
 
 def arff_columns(content: bytes) -> list[Cells]:
