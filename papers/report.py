@@ -15,6 +15,7 @@ from mcopt.io import atomic_write
 
 HERE = Path(__file__).parent
 PAPERS = ("lecture", "allwein", "wang_scott", "dogan", "pegasos", "constraint", "methods")
+PAPERS += ("your_paper",)
 
 
 @dataclass
@@ -25,6 +26,7 @@ class Report:
     offline: bool = False
     tables: dict[str, list[dict]] = field(default_factory=dict)
     figures: dict[str, plt.Figure] = field(default_factory=dict)
+    files: dict[str, bytes] = field(default_factory=dict)
     skipped: list[str] = field(default_factory=list)
     failed: list[str] = field(default_factory=list)
 
@@ -82,6 +84,13 @@ class Report:
             plt.close(figure)
             print(f"drew {folder / name}.png", file=sys.stderr)
 
+    def write(self, folder):
+        for name, content in self.files.items():
+            folder.mkdir(parents=True, exist_ok=True)
+            with atomic_write(folder / name) as file:
+                file.write(content)
+            print(f"wrote {folder / name}", file=sys.stderr)
+
     def filled(self, page):
         """A page's text, with each table put after its `<!-- name -->` line."""
         for name, records in self.tables.items():
@@ -122,6 +131,7 @@ def main(argv=None, only=None):
         # A page is never overwritten by a run that lacks some of its data.
         update = args.update and not report.skipped
         report.save(HERE / "figures" if update else args.out)
+        report.write(args.out)
         if update:
             text = report.filled((HERE / f"{name}.md").read_text("utf-8"))
             with atomic_write(HERE / f"{name}.md") as file:

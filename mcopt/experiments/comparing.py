@@ -232,7 +232,7 @@ def _evaluate(splits: Splits, job: Job) -> Record:
 
 
 def _failed(status: str, note: str, seconds: float = 0.0) -> Record:
-    blank = dict.fromkeys(["score", "accuracy", "weights", "gap"])
+    blank = dict.fromkeys(["score", "accuracy", "held_out", "weights", "gap"])
     return {**blank, "status": status, "seconds": seconds, "note": note}
 
 

@@ -194,6 +194,10 @@ class Comparison(Table):
                     scores = self._scores(folds, scorer), self._scores(learners[best], scorer)
                     test, p[data, learner] = _test(*scores, parts[data, learner], parts[data, best])
                     tests.add(test)
+                    if test == _CORRECTED_T and scores == _accuracies(folds, learners[best]):
+                        p[data, learner] = max(
+                            p[data, learner] or 0, _least_p(folds, learners[best])
+                        )
         return p, tests
 
     def _rows(self, number: str | None = None) -> list[Record]:
@@ -277,6 +281,20 @@ def _mean_and_std(scores: Sequence[float]) -> tuple[Any, float | None]:
 
 def _plus_or_minus(mean: float, std: float | None, number: str) -> str:
     return " ± ".join(format(one, number).rstrip("%") for one in (mean, std) if one is not None)
+
+
+def _accuracies(*learners: Sequence[Record]) -> tuple[list[float], ...]:
+    return tuple(known(folds, "accuracy") for folds in learners)
+
+
+def _least_p(folds: Sequence[Record], others: Sequence[Record]) -> float:
+    """McNemar's p-value if the rows by which one learner leads were all that the two differ on.
+
+    A lead of one row on every fold has no spread, which a t-test would take for certainty.
+    """
+    pairs = zip(folds, others, strict=True)
+    lead = sum((one["accuracy"] - other["accuracy"]) * one["held_out"] for one, other in pairs)
+    return significance.sign_test(round(abs(lead)), 0)
 
 
 def _test(

@@ -27,7 +27,7 @@ Trace = dict[str, Any]  # history, seconds, and perhaps dual, failure and note
 
 EFFORTS = "seconds", "passes", "iterations"
 BOUNDS = "primal", "dual", "gap", "last_primal", "last_dual"
-RESERVED = {*EFFORTS, *BOUNDS, "duality_gap", "passes_assumed", "optimum", "tol"}
+RESERVED = {*EFFORTS, *BOUNDS, "duality_gap", "passes_assumed", "optimum", "solver", "tol"}
 
 
 class Budget(NamedTuple):
@@ -227,6 +227,7 @@ def _prepare_solver(
         return {
             "history": [
                 {name: np.asarray(value).item() for name, value in point.items()}
+                | {"solver": solution.solver}
                 for point in solution.history
             ],
             "seconds": solution.seconds,

@@ -144,7 +144,7 @@ class Benchmark(Table):
         gaps = [name.removeprefix("to ") for name in shown if name in self._measures]
         target = f"a relative gap of {gaps[0]}" if len(gaps) == 1 else "each relative gap"
         text = f"Seconds to {target}: median (least to most) over seeds {', '.join(seeds)}."
-        text += " Bold marks the least median."
+        text += " Bold marks the least median, and a dash a gap that no run reached."
         if threads:
             counts = " or ".join(map(str, threads))
             text += f" Each solver could use {counts} thread{'s' * (threads != [1])}."

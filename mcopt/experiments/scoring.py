@@ -15,7 +15,7 @@ Scorer = Callable[[Any, Any, Any], float]
 BLOCKS = 5, 10  # the fewest and the most parts of a test set, for a paired test of any score
 _COLUMNS = {
     *("data", "learner", "fold", "folds", "scoring", "score", "std", "params", "weights", "gap"),
-    *("seconds", "fit_seconds", "status", "note", "seed", "machine", "versions", "p"),
+    *("seconds", "fit_seconds", "status", "note", "seed", "machine", "versions", "p", "held_out"),
 }
 
 
@@ -55,6 +55,7 @@ def judge(model: Any, scorers: Mapping[str, Scorer], X: Any, y: Any, final: bool
         "score": scores[first],
         "accuracy": float(np.mean(model.predict(X) == y)) if final else None,
         **(scores if others else {}),
+        "held_out": len(y),
         "weights": None if coef is None else math.prod(coef.shape),
         "gap": max((float(one.gap) for one in solutions), default=None),
         "status": "limit" if any(one.status == "limit" for one in solutions) else "ok",

@@ -90,7 +90,12 @@ def test_output_keeps_names_as_text_and_records_the_environment(table):
 
 
 def test_plots(table, ax):
-    assert len(table.plot("passes", ax=ax).get_legend().get_texts()) == 3
+    names = [text.get_text() for text in table.plot("passes", ax=ax).get_legend().get_texts()]
+    assert names == [
+        "ours (without its linear solves)",
+        r"<mine> & \$co",
+        "peer (its own iterations)",
+    ]
     ax.clear()
     assert [line.get_ydata()[-1] for line in table.profile(1e-2, ax=ax).lines] == [1, 1, 1, 0]
 

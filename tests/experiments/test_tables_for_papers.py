@@ -57,6 +57,13 @@ def test_bold_marks_those_that_the_corrected_test_cannot_tell_from_the_best():
     assert str(table).count(" * ") - 1 == table._repr_html_().count("<b>") == 3
 
 
+def test_a_lead_of_one_row_on_each_fold_is_no_certainty():
+    table = given({"set": {"best": [1.0] * 4, "near": [0.98] * 4, "far": [0.5] * 4}})
+    for record in table.records:
+        record |= {"accuracy": record["score"], "held_out": 50}
+    assert [one["p"] for one in table.summary] == pytest.approx([1, 2 / 2**4, 0])
+
+
 def test_a_test_set_is_paired_by_rows_for_accuracy_and_by_blocks_otherwise():
     learners = {"ridge": RidgeClassifier(), "bayes": GaussianNB(), "dummy": DummyClassifier()}
     train, test = (X[::2, :3], y[::2]), (X[1::2, :3], y[1::2])

@@ -19,7 +19,8 @@ Iterates = Literal["best", "raw", "both"]
 
 _EFFORT = {"seconds": "time (s)", "passes": "passes over the data", "iterations": "iterations"}
 _FALLING = {"gap": "relative gap", "duality_gap": "relative duality gap", "primal": "objective"}
-_INTERNAL = {"last_primal", "last_dual", "passes_assumed", "optimum", "tol"}
+_INTERNAL = {"last_primal", "last_dual", "passes_assumed", "optimum", "solver", "tol"}
+_SECOND_ORDER = "newton", "smoothing", "clarabel", "osqp", "scs"
 _SMALLEST_GAP = 1e-12  # a log scale has no place for 0
 _LOG_RANGE = 100  # other values get a log scale if they span this ratio
 
@@ -53,7 +54,7 @@ def convergence(
         named = [(name, _histories(repeats)) for name, repeats in runs.items()]
     else:
         listed = runs if isinstance(runs, Iterable) else [runs]
-        named = [(run.solver, [run.history]) for run in listed]
+        named = [(run.solver, _histories(run)) for run in listed]
     points = [point for _, histories in named for history in histories for point in history]
     is_best = _is_best(points, y, iterates)
 
@@ -64,8 +65,7 @@ def convergence(
             continue
         look = style(index, markersize=4.5, markevery=0.08 if len(effort) > 12 else 1)
         (line,) = ax.step(effort, middle, where="post", **look)
-        assumed = x == "passes" and any(h[-1].get("passes_assumed") for h in histories if h)
-        entries[line] = f"{name}{' (a pass a step, assumed)' * assumed}"
+        entries[line] = f"{name}{_caveat(histories) if x == 'passes' else ''}"
         counts.add(len(histories))
         if len(histories) > 1:
             band = {"color": look["color"], "alpha": 0.18, "linewidth": 0}
@@ -78,7 +78,7 @@ def convergence(
     if y == "gap" and (optimum is not None or any("optimum" in point for point in points)):
         label += " to the optimum"
     if y in _FALLING:
-        label += ", best so far" if is_best else ", raw iterates"
+        label += "\n(best so far)" if is_best else "\n(raw iterates)"
     ax.set(xlabel=_EFFORT[x], ylabel=label)
     if title is not None:
         text = describe(title) if isinstance(title, Problem) else title
@@ -94,11 +94,23 @@ def convergence(
 
 
 def _histories(runs: Any) -> list[History]:
-    if hasattr(runs, "history"):
-        return [runs.history]
-    if len(runs) and isinstance(runs[0], Mapping):
-        return [runs]
-    return [getattr(run, "history", run) for run in runs]
+    is_one = hasattr(runs, "history") or (len(runs) and isinstance(runs[0], Mapping))
+    return [
+        [{"solver": run.solver, **point} for point in run.history]
+        if hasattr(run, "history")
+        else run
+        for run in ([runs] if is_one else runs)
+    ]
+
+
+def _caveat(histories: Sequence[History]) -> str:
+    """What a reader must know before comparing a solver's passes with another's."""
+    ends = [history[-1] for history in histories if history]
+    if any(point.get("passes_assumed") for point in ends):
+        return " (a pass a step, assumed)"
+    if any("tol" in point for point in ends):  # a peer's, which may each skip some rows
+        return " (its own iterations)"
+    return " (without its linear solves)" * any(p.get("solver") in _SECOND_ORDER for p in ends)
 
 
 def _is_best(points: History, y: str, iterates: Iterates | None) -> bool:
