@@ -75,8 +75,8 @@ def bench(
         sorted({tol} | {gap for gap in looser if gap > tol}, reverse=True),
         validation.positive(max_time, "max_time", finite=True),
         None if max_iter is None else validation.count(max_iter, "max_iter"),
-        thread_share(n_jobs) if threads is None else validation.count(threads, "threads"),
     )
+    threads = thread_share(n_jobs) if threads is None else validation.count(threads, "threads")
     callbacks = _name_callbacks(callback, named)
 
     runner = Runner(out, n_jobs, progress)
@@ -85,7 +85,11 @@ def bench(
     with Watchdog() as child:
         cells = [
             Cell(
-                _runs, problem, (solver, optimum, budget, seeds, child, callbacks[name]), None, who
+                _runs,
+                problem,
+                (solver, optimum, budget, seeds, child, threads, callbacks[name]),
+                None,
+                who,
             )
             for (name, problem), optimum in zip(named.items(), optima, strict=True)
             for who, solver in contenders.items()
@@ -198,6 +202,7 @@ def _runs(
     budget: Budget,
     seeds: Sequence[int],
     child: Watchdog,
+    threads: int,
     callback: Callback | None,
 ) -> dict[str, Any]:
     if note := optimum.get("unsolvable") or _refusal(solver, problem):
@@ -208,7 +213,7 @@ def _runs(
     if callback is not None and "problem" in inspect.signature(callback).parameters:
         callback = functools.partial(callback, problem=problem)  # type: ignore[call-arg]
     with child.lock:
-        traces = measure(problem, solver, optimum["dual"], budget, seeds, child, callback)
+        traces = measure(problem, solver, optimum["dual"], budget, seeds, child, threads, callback)
     failures = {trace.get("failure") for trace in traces}
     return {"traces": traces, "retry": bool(failures & {"error", "crashed"})}
 

@@ -223,8 +223,7 @@ class Comparison(Table):
             )
         return rows
 
-    def _in_grid(self, row: Record, measure: str) -> Any:
-        """Without a column for the status, the cell has to show it."""
+    def _without_status(self, row: Record, measure: str) -> Any:
         cell, status = row[measure], row["status"] or ""
         if cell is None:
             return next((word for word in ("crashed", "error") if word in status), "-")
@@ -235,7 +234,7 @@ class Comparison(Table):
         if measure not in self.scorers or not self._is_ranked:
             return None
         ranking = self._ranking(measure)
-        alike = ranking.alike()[ranking.mean.argmin()]
+        alike = ranking.alike()[ranking.mean.argmin()] & (ranking.friedman < LEVEL)
         cells = zip(ranking.mean, alike, strict=True)
         return "mean rank", [(tables.Bold if bold else str)(f"{rank:.2f}") for rank, bold in cells]
 
@@ -253,7 +252,7 @@ class Comparison(Table):
             sentences += ["Some scores have no paired test."] * ("" in tests)
         sentences += [f"p is against the best {self.scoring}."] * ("p" in shown)
         sentences += ["Time is a fold's, tuning included."] * ("time (s)" in shown)
-        if wide and scorers and any("limit" in one["status"] for one in summary):
+        if "status" not in shown and scorers and any("limit" in one["status"] for one in summary):
             sentences.append(f"{_STOPPED_SHORT} marks a fit that stopped short of its tolerance.")
         if wide and self._is_ranked:
             sentences += map(self._about_ranks, scorers)

@@ -36,7 +36,6 @@ class Budget(NamedTuple):
     accuracies: Sequence[float]
     max_time: float
     max_iter: int | None = None
-    threads: int = 1
 
 
 @dataclass(frozen=True)
@@ -107,7 +106,8 @@ def measure(
     budget: Budget,
     seeds: Sequence[int],
     child: Watchdog,
-    callback: Callback | None = None,
+    most_threads: int,
+    callback: Callback | None,
 ) -> list[Trace]:
     """A trace for each seed, after a warm-up that is timed apart."""
     traces: list[Trace] = []
@@ -116,7 +116,7 @@ def measure(
     for seed in seeds:
         try:
             if warm_up is None:
-                threads = child.call(limit_process, budget.threads)
+                threads = child.call(limit_process, most_threads)
                 if isinstance(solver, Peer):
                     child.hold(prepare_peer, problem, solver, 1, callback)
                     warm_up = child.run(solver.tolerances[0], 0, limit=budget.max_time)["seconds"]

@@ -6,7 +6,7 @@ import re
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -138,6 +138,10 @@ class Benchmark(Table):
             for problem, solvers in self._groups(*self.KEYS).items()
             for solver, runs in solvers.items()
         ]
+
+    def _without_status(self, row: Record, measure: str) -> Any:
+        failed = row[measure] == "-" and row["status"] in ("refused", "error", "crashed")
+        return row["status"] if failed else row[measure]
 
     def _caption(self, shown: Sequence[str], wide: bool, number: str | None = None) -> str:
         seeds, threads = map(str, self._names("seed")), sorted(set(known(self.records, "threads")))

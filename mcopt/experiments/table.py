@@ -197,13 +197,13 @@ class Table(ABC):
     def _measures(self) -> Sequence[str]:
         """The columns that the wide layout shows by default."""
 
+    @abstractmethod
+    def _without_status(self, row: Record, measure: str) -> Any:
+        """A cell as it is shown where no column says that its runs failed or stopped short."""
+
     def _heading(self, name: str) -> str:
         """The summary's own name for a column."""
         return self.ALIASES.get(name, name)
-
-    def _in_grid(self, row: Record, measure: str) -> Any:
-        """A cell of the wide layout."""
-        return row[measure]
 
     def _last_row(self, measure: str) -> tuple[str, Sequence[Any]] | None:
         """The name and cells of a row that sums up a block of the wide layout."""
@@ -261,6 +261,8 @@ class Table(ABC):
         names = [*(key for key in keys if key not in chosen), *(chosen or used)]
         shown = _distinct([headings.get(name) or name for name in names])
         for row in rows:
+            if "status" not in names:
+                row |= {name: self._without_status(row, name) for name in self._measures}
             row[self.KEYS[1]] = headings.get(row[self.KEYS[1]]) or row[self.KEYS[1]]
         cells = [
             {new: _cell(name, new, row[name]) for name, new in zip(names, shown, strict=True)}
@@ -279,7 +281,13 @@ class Table(ABC):
         rules = []
         for measure in measures:
             block = [
-                [one, *(_cell(measure, "", self._in_grid(rows[one, m], measure)) for m in methods)]
+                [
+                    one,
+                    *(
+                        _cell(measure, "", self._without_status(rows[one, m], measure))
+                        for m in methods
+                    ),
+                ]
                 for one in cases
             ]
             rules.append(len(lines))

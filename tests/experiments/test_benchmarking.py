@@ -14,7 +14,10 @@ from threadpoolctl import threadpool_info
 import mcopt
 from mcopt.compiled.threads import available
 from mcopt.experiments import Benchmark
+from mcopt.experiments.measuring import Sampled
 from mcopt.experiments.watchdog import CallError, Watchdog, heartbeat
+from mcopt.solvers.certifying.certificate import Certificate
+from mcopt.solvers.generator import UserSolver
 
 
 @pytest.fixture(scope="module")
@@ -134,12 +137,29 @@ def test_entrants_get_the_same_threads_and_minibatches_count_by_their_rows(probl
     assert len(mine) < 100
 
 
+def test_a_generator_is_not_charged_for_its_checkpoints(problem, monkeypatch):
+    now, offer = [0.0], Certificate.offer_point
+
+    def slow_offer(*arguments):
+        now[0] += 1
+        offer(*arguments)
+
+    monkeypatch.setattr(time, "perf_counter", lambda: now[0])
+    monkeypatch.setattr(Certificate, "offer_point", slow_offer)
+    options = {"tol": 0, "max_iter": 77, "callback": lambda *_: None}
+    plain = mcopt.solve(problem, descent, **options)
+    sampled = mcopt.solve(problem, Sampled(UserSolver(descent)), **options)
+    assert plain.history[-1]["seconds"] > 40
+    assert (sampled.history[-1]["seconds"], sampled.iterations) == (pytest.approx(0, abs=1e-6), 77)
+
+
 def test_several_problems_are_rows_and_solvers_columns(table):
     other = table.renamed({"problem 1": "b"})
     both = Benchmark(table.records + other.records, table.histories * 2, table.accuracies)
     lines = both.to_latex(columns=["to 1e-2", "peer", "ours"]).splitlines()
     assert lines[2] == r"problem & peer & ours \\"
     assert [line.count("textbf") for line in lines[4:-2]] == [1, 1]
+    assert both.to_latex().count("refused") == 6
 
 
 def test_each_way_to_fail_is_a_row(problem):

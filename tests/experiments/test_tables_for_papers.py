@@ -123,7 +123,7 @@ def test_holm():
 
 def test_few_or_tied_learners_show_no_difference():
     assert of_means([[0.9, 0.8]] * 4).friedman == pytest.approx(2 / 2**4)
-    assert of_means([[0.9, 0.8]] * 4).to_latex().splitlines()[-3].count("textbf") == 2
+    assert cells(of_means([[0.9, 0.8]] * 4).to_latex())[-1] == ["mean rank", "1.00", "2.00"]
     assert of_means([[0.3, 0.1 + 0.2, 0.3]] * 3).friedman == 1
     assert list(of_means([[0.5]]).ranks.mean_rank) == [1]
     with pytest.raises(ValueError, match="two data sets"):
