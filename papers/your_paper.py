@@ -119,11 +119,11 @@ def reproduce(report):
     print(table)
     report.table("ranks", table.ranks.round({"mean_rank": 2, "p": 4}).to_dict("records"))
 
-    times = ["to 1e-2", "to 1e-4", "gap"]
+    times = {"to 1e-2": "to $10^{-2}$", "to 1e-4": "to $10^{-4}$", "gap": "final gap"}
     report.files |= {
         "solvers.pdf": as_pdf(axes[0].figure),
         "ranks.pdf": as_pdf(ax.figure),
-        "times.tex": runs.to_latex(escape=False, columns=times, caption=True).encode(),
+        "times.tex": runs.to_latex(escape=False, columns=times, spread=True, caption=True).encode(),
         "accuracy.tex": table.to_latex(number=".1%", caption=True, label="tab:accuracy").encode(),
         "paper.tex": DOCUMENT.encode(),
     }

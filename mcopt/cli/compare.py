@@ -87,10 +87,6 @@ def run(args: argparse.Namespace) -> int:
         ).renamed(names)
     print(tables.to_json(table.summary) if args.json else table)
     experiment.write_files(table, args)
-    if args.rank_plot:
-        from .. import plots
-
-        plots.save(table.critical_difference(escape=not args.math), args.rank_plot)
     return 0
 
 

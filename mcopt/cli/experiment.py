@@ -5,18 +5,19 @@ import contextlib
 import functools
 import runpy
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from .. import io
 from . import options
 
 if TYPE_CHECKING:
+    from ..experiments import Comparison
     from ..experiments.table import Table
 
 LIST: dict[str, Any] = {"type": options.comma_list, "action": "extend"}
-_LATEX = "columns", "layout", "number", "caption"
+_LATEX = "columns", "layout", "number", "spread", "caption"
 
 
 def numbers(text: str) -> list[float]:
@@ -46,6 +47,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="of --latex; wide, the default for several DATA, has a column for each method",
     )
     group.add_argument("--number", metavar="FORMAT", help="of --latex, such as .3f or .1%%")
+    group.add_argument(
+        "--spread",
+        action=argparse.BooleanOptionalAction,
+        help="in --latex, scores' standard deviations (default: yes) or times' ranges (no)",
+    )
     group.add_argument(
         "--caption",
         action="store_const",
@@ -155,12 +161,20 @@ def workers(args: argparse.Namespace) -> Iterator[dict[str, Any]]:
 
 
 def write_files(table: "Table", args: argparse.Namespace, **drawing: Any) -> None:
-    """Write the tables and the plot that were asked for."""
-    if args.csv:  # first, so that a mistake in what to show loses nothing
-        table.save(args.csv)
-    if args.latex:
-        table.save(args.latex, escape=not args.math, **options.given(args, *_LATEX))
-    if args.plot:
+    """Write the tables and plots that were asked for. A mistake in one costs none of the others."""
+
+    def draw(path: str, picture: Callable[..., Any], **choices: Any) -> None:
         from .. import plots
 
-        plots.save(table.plot(escape=not args.math, **drawing), args.plot)
+        plots.save(picture(escape=not args.math, **choices), path)
+
+    with contextlib.ExitStack() as each:
+        if args.csv:
+            each.callback(table.save, args.csv)
+        if args.latex:
+            latex = options.given(args, *_LATEX)
+            each.callback(table.save, args.latex, escape=not args.math, **latex)
+        if args.plot:
+            each.callback(draw, args.plot, table.plot, **drawing)
+        if vars(args).get("rank_plot"):
+            each.callback(draw, args.rank_plot, cast("Comparison", table).critical_difference)

@@ -14,7 +14,7 @@ from .. import tables
 from ..problems import validation
 from . import significance
 from .significance import DECIMALS, LEVEL, PairTest, Ranking
-from .table import Record, Table, average, first_note, known, statuses
+from .table import PLAIN, Record, Style, Table, average, first_note, known, statuses
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -39,6 +39,7 @@ class Comparison(Table):
 
     KEYS = "data", "learner"
     ALIASES: ClassVar = {"params": "most chosen", "seconds": "time (s)", "gap": "worst gap"}
+    SPREAD = True
 
     @property
     def scoring(self) -> str:
@@ -152,6 +153,10 @@ class Comparison(Table):
         return self.scorers
 
     @property
+    def _on_request(self) -> Sequence[str]:
+        return [name for name in ("std", "accuracy") if name not in self.scorers]
+
+    @property
     def _is_ranked(self) -> bool:
         return min(len(self._names(key)) for key in self.KEYS) > 1
 
@@ -200,16 +205,18 @@ class Comparison(Table):
                         )
         return p, tests
 
-    def _rows(self, number: str | None = None) -> list[Record]:
+    def _rows(self, style: Style = PLAIN) -> list[Record]:
+        number = style.number or ".4f"
         rows, p = [], {scorer: self._against_best(scorer)[0] for scorer in self.scorers}
         for one in self.summary:
             row = {"data": one["data"], "learner": one["learner"]}
             for scorer in self.scorers:
                 row[scorer] = None
                 if scores := self._scores(one["folds"], scorer):
-                    text = _plus_or_minus(*_mean_and_std(scores), number or ".4f")
+                    text = _plus_or_minus(_mean_and_std(scores)[: 1 + style.spread], number)
                     is_bold = (p[scorer][one["data"], one["learner"]] or 0) >= LEVEL
                     row[scorer] = tables.Bold(text) if is_bold else text
+            row |= {name: _plus_or_minus([one[name]], number) or None for name in self._on_request}
             chosen = ", ".join(
                 f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value}"
                 for name, value in (one["params"] or {}).items()
@@ -238,13 +245,14 @@ class Comparison(Table):
         cells = zip(ranking.mean, alike, strict=True)
         return "mean rank", [(tables.Bold if bold else str)(f"{rank:.2f}") for rank, bold in cells]
 
-    def _caption(self, shown: Sequence[str], wide: bool, number: str | None = None) -> str:
+    def _caption(self, shown: Sequence[str], wide: bool, style: Style) -> str:
         scorers, summary = [name for name in shown if name in self.scorers], self.summary
         tests = set().union(*(self._against_best(scorer)[1] for scorer in scorers))
         sentences = []
         if scorers:
-            unit = ", in per cent" * (number or "").endswith("%")
-            spread = ": mean ± standard deviation over the folds" * bool(known(summary, "std"))
+            unit = ", in per cent" * (style.number or "").endswith("%")
+            spread = f": mean{' ± standard deviation' * style.spread} over the folds"
+            spread *= bool(known(summary, "std"))
             sentences.append(f"Held-out {' and '.join(scorers)}{unit}{spread}.")
             names = " or ".join(sorted(tests - {""}))
             others = f", and those that {names} cannot tell from it at {LEVEL:.0%}" * bool(names)
@@ -278,8 +286,8 @@ def _mean_and_std(scores: Sequence[float]) -> tuple[Any, float | None]:
     return mean, float(np.std(scores, ddof=1)) if len(scores) > 1 else None
 
 
-def _plus_or_minus(mean: float, std: float | None, number: str) -> str:
-    return " ± ".join(format(one, number).rstrip("%") for one in (mean, std) if one is not None)
+def _plus_or_minus(values: Sequence[float | None], number: str) -> str:
+    return " ± ".join(format(one, number).rstrip("%") for one in values if one is not None)
 
 
 def _accuracies(*learners: Sequence[Record]) -> tuple[list[float], ...]:

@@ -6,12 +6,13 @@ import re
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from .. import tables
-from .table import Record, Table, average, first_note, known, statuses
+from .significance import LEVEL, paired_t
+from .table import PLAIN, Record, Style, Table, average, first_note, known, statuses
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from .plots.solvers import Iterates
 
 _UNNAMED = re.compile(r"problem \d+")
+_MEDIANS = "gap", "warm_up", "seconds", "passes", "primal"
 
 
 def _short(gap: float) -> str:
@@ -47,6 +49,8 @@ class Benchmark(Table):
     accuracies: Sequence[float]
 
     KEYS = "problem", "solver"
+    ALIASES: ClassVar = {"warm_up": "warm-up (s)", "seconds": "time (s)"}
+    SPREAD = False
 
     def plot(
         self,
@@ -123,17 +127,21 @@ class Benchmark(Table):
         return [f"to {_short(gap)}" for gap in self.accuracies]
 
     def _heading(self, name: str) -> str:
-        return "warm-up (s)" if name == "warm_up" else name.replace("seconds_to_", "to ")
+        return super()._heading(name).replace("seconds_to_", "to ")
 
-    def _rows(self, number: str | None = None) -> list[Record]:
+    @property
+    def _on_request(self) -> Sequence[str]:
+        return "time (s)", "passes", "primal", "threads"
+
+    def _rows(self, style: Style = PLAIN) -> list[Record]:
         return [
             {"problem": problem, "solver": solver}
             | {
-                measure: _timing(runs, solvers, gap, number or ".2g")
+                measure: _timing(runs, solvers, gap, style)
                 for measure, gap in zip(self._measures, self.accuracies, strict=True)
             }
-            | {"gap": average(runs, "gap", statistics.median)}
-            | {"warm-up (s)": average(runs, "warm_up", statistics.median)}
+            | {self._heading(name): average(runs, name, statistics.median) for name in _MEDIANS}
+            | {"threads": average(runs, "threads", max)}
             | {"status": statuses(runs), "note": first_note(runs)}
             for problem, solvers in self._groups(*self.KEYS).items()
             for solver, runs in solvers.items()
@@ -143,12 +151,21 @@ class Benchmark(Table):
         failed = row[measure] == "-" and row["status"] in ("refused", "error", "crashed")
         return row["status"] if failed else row[measure]
 
-    def _caption(self, shown: Sequence[str], wide: bool, number: str | None = None) -> str:
-        seeds, threads = map(str, self._names("seed")), sorted(set(known(self.records, "threads")))
+    def _caption(self, shown: Sequence[str], wide: bool, style: Style) -> str:
+        seeds, threads = self._names("seed"), sorted(set(known(self.records, "threads")))
         gaps = [name.removeprefix("to ") for name in shown if name in self._measures]
         target = f"a relative gap of {gaps[0]}" if len(gaps) == 1 else "each relative gap"
-        text = f"Seconds to {target}: median (least to most) over seeds {', '.join(seeds)}."
-        text += " Bold marks the least median, and a dash a gap that no run reached."
+        if not gaps:
+            text = f"Medians over seeds {', '.join(map(str, seeds))}."
+        elif len(seeds) == 1:
+            text = f"Seconds to {target}, with seed {seeds[0]}. Bold marks the least."
+        else:
+            text = (
+                f"Seconds to {target}: median{' (least to most)' * style.spread} over seeds "
+                f"{', '.join(map(str, seeds))}. Bold marks the least, and those that a paired "
+                f"t-test on log times cannot tell from it at {LEVEL:.0%}."
+            )
+        text += " A dash is a gap that no run reached." * bool(gaps)
         if threads:
             counts = " or ".join(map(str, threads))
             text += f" Each solver could use {counts} thread{'s' * (threads != [1])}."
@@ -160,12 +177,30 @@ class Benchmark(Table):
 
 
 def _timing(
-    runs: Sequence[Record], rivals: dict[str, list[Record]], gap: float, number: str
+    runs: Sequence[Record], rivals: dict[str, list[Record]], gap: float, style: Style
 ) -> str:
     times, median = known(runs, accuracy_column(gap)), _time_to(runs, gap)
     if math.isinf(median):
         return f"{len(times)} of {len(runs)} runs" if times else "-"
-    most = format(max(times), number) if len(times) == len(runs) else "never"
-    text = format(median, number) + f" ({min(times):{number}} to {most})" * (len(runs) > 1)
-    is_best = median == min(_time_to(other, gap) for other in rivals.values())
-    return tables.Bold(text) if is_best else text
+    number, is_whole = style.number or ".2g", len(times) == len(runs)
+    text = format(median, number)
+    if style.spread and len(runs) > 1:
+        text += f" ({min(times):{number}} to {format(max(times), number) if is_whole else 'never'})"
+    elif not is_whole:
+        text += f" ({len(times)} of {len(runs)} runs)"
+    best = min(rivals.values(), key=lambda other: _time_to(other, gap))
+    is_bold = median == _time_to(best, gap) or _are_alike(runs, best, gap)
+    return tables.Bold(text) if is_bold else text
+
+
+def _are_alike(runs: Sequence[Record], best: Sequence[Record], gap: float) -> bool:
+    """Whether the seeds on which the best arrived leave it in doubt that it is the faster.
+
+    Times vary by factors, so the test is on their logarithms.
+    """
+    name = accuracy_column(gap)
+    pairs = [(one[name], other[name]) for one, other in zip(runs, best, strict=True) if other[name]]
+    if len(runs) == 1 or not all(own for own, _ in pairs):
+        return False
+    own, least = np.log(pairs).T
+    return len(pairs) == 1 or paired_t(own, least, overlap=False) >= LEVEL

@@ -25,7 +25,17 @@ Columns = Iterable[str] | Mapping[str, str]
 Layout = Literal["long", "wide"]
 
 _FORMATS = {"gap": ".1e", "worst gap": ".1e", "warm-up (s)": ".2g", "time (s)": ".3g"}
-_FORMATS |= {"p": ".2g", "mean rank": ".2f"}
+_FORMATS |= {"p": ".2g", "mean rank": ".2f", "passes": ".4g", "primal": ".8g"}
+
+
+class Style(NamedTuple):
+    """The format of scores or times, and whether their `spread` over folds or seeds follows."""
+
+    number: str | None = None
+    spread: bool = True
+
+
+PLAIN = Style()
 
 
 def known(records: Iterable[Record], name: str) -> list[Any]:
@@ -87,6 +97,7 @@ class Table(ABC):
 
     KEYS: ClassVar[tuple[str, str]]  # the columns that name a case, and a method
     ALIASES: ClassVar[Mapping[str, str]] = {}  # from a record's name for a column to the summary's
+    SPREAD: ClassVar[bool]  # in LaTeX, unless the caller says
 
     @property
     def frame(self) -> pd.DataFrame:
@@ -118,6 +129,7 @@ class Table(ABC):
         columns: Columns | None = None,
         layout: Layout | None = None,
         number: str | None = None,
+        spread: bool | None = None,
         caption: bool | str = False,
         label: str | None = None,
     ) -> str:
@@ -128,10 +140,12 @@ class Table(ABC):
             heading. Bold and ranks are among the methods that are shown.
         layout: "wide", the default for several data sets or problems, or "long".
         number: the format of scores or times, such as ".3f", or ".1%" for per cent.
+        spread: whether to add each score's standard deviation, as by default; or each time's
+            range, which is left out by default, because three of them overrun a page.
         caption: a text, or True for one that explains the numbers. It makes a `table` float.
         label: for that float.
         """
-        view = self._view(columns, layout, number)
+        view = self._view(columns, layout, Style(number, self.SPREAD if spread is None else spread))
         body = tables.to_latex(
             view.rows, _FORMATS, escape=escape, centred=view.centred, rules=view.rules
         )
@@ -143,7 +157,7 @@ class Table(ABC):
         text = convert(view.caption if caption is True else caption)
         head = [r"\begin{table}", r"\centering", rf"\caption{{{text}}}"]
         head += [rf"\label{{{label}}}"] * (label is not None)
-        return "\n".join([*head, r"\smallskip", body, r"\end{table}"])
+        return "\n".join([*head, r"\medskip", body, r"\end{table}"])
 
     def to_csv(self) -> str:
         """The records as CSV."""
@@ -181,11 +195,11 @@ class Table(ABC):
         return main + (to_html(appendix, _FORMATS, notes) if appendix else "")
 
     @abstractmethod
-    def _rows(self, number: str | None = None) -> list[Record]:
+    def _rows(self, style: Style = PLAIN) -> list[Record]:
         """The long summary as people read it, with the best cells in bold, and a "note"."""
 
     @abstractmethod
-    def _caption(self, shown: Sequence[str], wide: bool, number: str | None = None) -> str:
+    def _caption(self, shown: Sequence[str], wide: bool, style: Style) -> str:
         """What the numbers in these columns of the summary are."""
 
     @abstractmethod
@@ -196,6 +210,11 @@ class Table(ABC):
     @abstractmethod
     def _measures(self) -> Sequence[str]:
         """The columns that the wide layout shows by default."""
+
+    @property
+    @abstractmethod
+    def _on_request(self) -> Sequence[str]:
+        """The columns that the long layout leaves out by default."""
 
     @abstractmethod
     def _without_status(self, row: Record, measure: str) -> Any:
@@ -221,12 +240,12 @@ class Table(ABC):
             if row["note"]
         ]
 
-    def _view(self, columns: Columns | None, layout: Layout | None, number: str | None) -> View:
+    def _view(self, columns: Columns | None, layout: Layout | None, style: Style) -> View:
         (case, method), methods = self.KEYS, self._names(self.KEYS[1])
         try:
-            format(1.0, number or "")
+            format(1.0, style.number or "")
         except (TypeError, ValueError):
-            raise ValueError(f"number must be a format such as '.3f', not {number!r}") from None
+            raise ValueError(f"number must be a format like '.3f', not {style.number!r}") from None
         if not isinstance(columns, Mapping):
             listed = [columns] if isinstance(columns, str) else columns
             columns = {} if listed is None else dict.fromkeys(listed, "")
@@ -246,18 +265,19 @@ class Table(ABC):
             table = self._take([place for cell in cells for place in places[cell]])
         own = [name for name in headings if name not in chosen]
         if layout == "wide":
-            return table._wide([name for name in own if name not in self.KEYS], headings, number)
-        return table._long(own, headings, number)
+            return table._wide([name for name in own if name not in self.KEYS], headings, style)
+        return table._long(own, headings, style)
 
     def _long(
         self,
         chosen: Sequence[str] = (),
         headings: Mapping[str, str] | None = None,
-        number: str | None = None,
+        style: Style = PLAIN,
     ) -> View:
-        rows, headings = self._rows(number), headings or {}
+        rows, headings = self._rows(style), headings or {}
         keys = self.KEYS[len(self._names(self.KEYS[0])) == 1 :]
-        used = [name for name in rows[0] if name not in (*self.KEYS, "note") and known(rows, name)]
+        hidden = *self.KEYS, *self._on_request, "note"
+        used = [name for name in rows[0] if name not in hidden and known(rows, name)]
         names = [*(key for key in keys if key not in chosen), *(chosen or used)]
         shown = _distinct([headings.get(name) or name for name in names])
         for row in rows:
@@ -269,27 +289,21 @@ class Table(ABC):
             for row in rows
         ]
         rules = range(0, len(rows), len(self._names(self.KEYS[1])))
-        return View(cells, [], rules, self._caption(names, False, number))
+        return View(cells, [], rules, self._caption(names, False, style))
 
-    def _wide(self, chosen: Sequence[str], headings: Mapping[str, str], number: str | None) -> View:
+    def _wide(self, chosen: Sequence[str], headings: Mapping[str, str], style: Style) -> View:
         (case, method), measures = self.KEYS, chosen or self._measures
         methods, cases = self._names(method), self._names(case)
         names = [""] * (len(measures) > 1) + [case, *methods]
         shown = _distinct([headings.get(name) or name for name in names])
-        rows = {(row[case], row[method]): row for row in self._rows(number)}
+        rows = {(row[case], row[method]): row for row in self._rows(style)}
         lines: list[list[Any]] = []
         rules = []
         for measure in measures:
-            block = [
-                [
-                    one,
-                    *(
-                        _cell(measure, "", self._without_status(rows[one, m], measure))
-                        for m in methods
-                    ),
-                ]
-                for one in cases
-            ]
+            block = []
+            for one in cases:
+                values = (self._without_status(rows[one, name], measure) for name in methods)
+                block.append([one, *(_cell(measure, "", value) for value in values)])
             rules.append(len(lines))
             if last := self._last_row(measure):
                 rules.append(len(lines) + len(block))
@@ -299,7 +313,7 @@ class Table(ABC):
                 [title, *line][-len(names) :] for title, line in zip(titles, block, strict=True)
             ]
         cells = [dict(zip(shown, line, strict=True)) for line in lines]
-        return View(cells, shown[-len(methods) :], rules, self._caption(measures, True, number))
+        return View(cells, shown[-len(methods) :], rules, self._caption(measures, True, style))
 
     def _names(self, key: str) -> list[str]:
         return list(dict.fromkeys(record[key] for record in self.records))

@@ -126,3 +126,10 @@ def test_bench_with_a_solver_from_a_file(capsys, folder):
 def test_bad_usage(capsys, command, cause):
     assert main(command.split()) == 2
     assert cause in capsys.readouterr().err
+
+
+def test_a_mistake_in_one_output_costs_no_other(capsys, folder):
+    command = "compare iris --learner mmr -C 1 --csv t.csv --plot t.svg --latex t.tex --columns no"
+    assert main(command.split()) != 0
+    assert "each column" in capsys.readouterr().err
+    assert {"t.csv", "t.svg"} <= {file.name for file in folder.iterdir()}

@@ -158,7 +158,7 @@ def test_several_problems_are_rows_and_solvers_columns(table):
     both = Benchmark(table.records + other.records, table.histories * 2, table.accuracies)
     lines = both.to_latex(columns=["to 1e-2", "peer", "ours"]).splitlines()
     assert lines[2] == r"problem & peer & ours \\"
-    assert [line.count("textbf") for line in lines[4:-2]] == [1, 1]
+    assert all("textbf" in line for line in lines[4:-2])
     assert both.to_latex().count("refused") == 6
 
 

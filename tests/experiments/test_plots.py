@@ -159,3 +159,11 @@ def test_raw_iterates_and_a_solvers_own_gap(ax):
     ]:
         with pytest.raises(ValueError, match=cause):
             plots.convergence(runs[1], **options, ax=ax)
+
+
+def test_a_distance_that_ends_at_zero_keeps_its_decades(ax):
+    history = [{"passes": t, "distance": d} for t, d in enumerate([1, 1e-3, 2e-6, 0], 1)]
+    plots.convergence({"a": history}, "passes", "distance", ax=ax)
+    heights = ax.transData.transform(ax.lines[0].get_xydata())[:, 1]
+    assert heights[0] - heights[1] == pytest.approx(heights[1] - heights[2], rel=0.15)
+    assert ax.get_ylim()[0] <= 0

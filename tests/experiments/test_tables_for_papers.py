@@ -14,7 +14,7 @@ from sklearn.model_selection import StratifiedKFold, cross_validate
 from sklearn.naive_bayes import GaussianNB
 
 import mcopt
-from mcopt.experiments import SHORT_NAMES, Comparison, significance
+from mcopt.experiments import SHORT_NAMES, Benchmark, Comparison, significance
 from mcopt.experiments.names import name_of
 
 X, y = mcopt.load_data("wine")
@@ -206,3 +206,36 @@ def test_bad_scoring():
     ):
         with pytest.raises(ValueError, match=cause):
             mcopt.compare((X, y), GaussianNB(), scoring=scoring)
+
+
+def timed(times):
+    """The benchmark in which `times[solver]` are the seeds' seconds to a gap of 1e-2."""
+    records = [
+        {"problem": "p", "solver": solver, "seed": seed, "seconds_to_1e-2": seconds}
+        | {"status": "optimal", "passes": 10.0 * seed, "threads": 2}
+        for solver, own in times.items()
+        for seed, seconds in enumerate(own)
+    ]
+    return Benchmark(records, [[]] * len(records), [1e-2])
+
+
+def test_a_lead_in_time_within_the_noise_is_no_win():
+    times = {"best": [1, 2, 3], "near": [1.2, 2.1, 2.9], "far": [2, 4.1, 5.9], "lost": [1, 3, None]}
+    assert stats.ttest_rel(*np.log([times["best"], times["far"]])).pvalue < 0.05
+    shown = [row[1] for row in cells(timed(times).to_latex())[1:]]
+    assert shown == [r"\textbf{2}", r"\textbf{2.1}", "4.1", "3 (2 of 3 runs)"]
+    assert "t-test on log times" in timed(times).caption
+    once = timed({"best": [1], "near": [1.1]})
+    assert (once.to_latex().count("textbf"), "test" in once.caption) == (1, False)
+
+
+def test_spreads_and_columns_on_request():
+    runs = timed({"a": [1, 2, 3]})
+    assert "passes" not in runs.to_latex() + str(runs)
+    latex = runs.to_latex(columns=["to 1e-2", "passes", "threads"], spread=True)
+    assert cells(latex)[1] == ["a", r"\textbf{2 (1 to 3)}", "10", "2"]
+    assert "least to most" not in runs.to_latex(caption=True)
+    table = given({"set": {"a": [0.5, 0.6, 0.7]}})
+    latex = table.to_latex(columns=["score", "std"], spread=False, number=".0%", caption=True)
+    assert cells(latex)[1] == ["a", r"\textbf{60}", "10"]
+    assert "pm" not in latex

@@ -23,6 +23,19 @@ def test_a_process_that_dies_costs_only_its_own_cell():
     assert "Deadly: its process died: exit code 3" in str(table)
 
 
+def test_the_multiprocessing_backend_gives_the_serial_result():
+    caller = os.getpid()
+
+    def elsewhere(model, X, y):
+        return model.score(X, y) * (os.getpid() != caller)
+
+    options = {"learners": "multiclass_svm", "folds": 2, "Cs": [0.01, 1]}
+    serial = mcopt.compare("iris", **options).frame
+    with joblib.parallel_config(backend="multiprocessing"):
+        spread = mcopt.compare("iris", scoring=elsewhere, n_jobs=2, **options).frame
+    assert spread[["score", "params"]].equals(serial[["score", "params"]])
+
+
 @pytest.mark.parametrize("streams", [True, False])
 def test_any_backend_runs_the_cells(streams):
     submitted = []

@@ -179,9 +179,12 @@ def _median(
 
 
 def _set_scales(ax: Axes, is_gap: bool) -> None:
-    least, most = ax.dataLim.intervaly
-    is_log = is_gap or 0 < _LOG_RANGE * least <= most
-    ax.set(xscale="log", yscale="log" if is_log else "linear")
+    (least, most), positive = ax.dataLim.intervaly, ax.dataLim.minposy
+    ax.set_xscale("log")
+    if is_gap or 0 < _LOG_RANGE * least <= most:
+        ax.set_yscale("log")
+    elif least == 0 and _LOG_RANGE * positive <= most:  # such as a distance that ends at 0
+        ax.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(positive)))
     low, high = np.log10(ax.dataLim.intervalx)
     if np.floor(high) <= np.ceil(low):  # show two powers of ten: labels between would collide
         ax.update_datalim([[10 ** np.floor(low), 1], [10 ** np.ceil(high), 1]], updatey=False)
