@@ -19,6 +19,17 @@ def texts(items: Iterable[str]) -> Any:
     return pa.StringArray.from_buffers(len(encoded), *buffers)
 
 
+def stream(content: bytes | memoryview) -> Any:
+    """Return a file for Arrow's readers, in memory that Arrow owns.
+
+    Their threads may let go of it last. If it were Python's, and Python were exiting, they would
+    abort the process.
+    """
+    copy = pa.allocate_buffer(len(content))
+    memoryview(copy).cast("B")[:] = content
+    return pa.BufferReader(copy)
+
+
 def as_text(values: Any) -> Any:
     """Return Arrow values of any plain type as text, in which a null is empty."""
     return values.cast(pa.string()).fill_null(texts([""])[0])

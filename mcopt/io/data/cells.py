@@ -115,8 +115,12 @@ class Cells:
     def __post_init__(self) -> None:
         self.categorical = self.declared is not None  # Every cell is a category as typed.
         self.not_numbers: NDArray[np.bool_] = np.isnan(self.numbers)
-        if not self.not_numbers.any():  # A wide sparse table has no room for masks.
-            self.not_numbers = np.broadcast_to(False, len(self.lines))
+        self.words = self.not_numbers  # A word is neither a number nor the mark of a missing one.
+        if self.not_numbers.any():
+            with contextlib.suppress(ValueError):  # `raw` refuses lists only if they are used.
+                self.words = self.not_numbers & ~self.among(MISSING_NUMBER)
+        elif not isinstance(self.table_numbers, np.ndarray):  # Masks would fill a sparse table.
+            self.words = self.not_numbers = np.broadcast_to(False, len(self.lines))
 
     def __str__(self) -> str:
         return f"column {self.position + 1}" + (f" ({quoted(self.name)})" if self.name else "")
@@ -147,12 +151,6 @@ class Cells:
             raise ValueError(
                 f"{self} holds {source.type}, not numbers or text; use --drop {self.position + 1}"
             ) from None
-
-    @cached_property
-    def words(self) -> NDArray[np.bool_]:
-        """Which cells are neither a number nor the mark of a missing one."""
-        others = self.not_numbers
-        return others & ~self.among(MISSING_NUMBER) if others.any() else others
 
     def first(self, text: str) -> str:
         """Locate the first cell that holds one of the column's categories."""

@@ -31,9 +31,7 @@ def split_columns(content: bytes, options: Options, schema: Schema | None) -> li
         raw = table.column(position)
         text = with_decimal_point(raw, layout.decimal, grouped=options.decimal is not None)
         parse_numbers(text, out=numbers[position])
-        cells = Cells(raw, numbers, layout.names[position], position, lines)
-        cells.words  # noqa: B018 (found here, on a thread)
-        return cells
+        return Cells(raw, numbers, layout.names[position], position, lines)
 
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
         # Threads pay only if a column takes longer to parse than to hand over.
@@ -121,7 +119,7 @@ def _arrow_table(content: bytes | memoryview, separator: str, width: int, has_qu
     # A block should hold many rows, because each block costs time for every column.
     block = min(max(2**21, 2**14 * width), 2**30)
     return pyarrow.csv.read_csv(
-        pa.BufferReader(content),
+        arrow.stream(content),
         pyarrow.csv.ReadOptions(column_names=list(types), block_size=block),
         pyarrow.csv.ParseOptions(
             delimiter=separator, newlines_in_values=has_quotes, ignore_empty_lines=False

@@ -72,21 +72,25 @@ def encode(
         # Neighbouring columns need no copy, which would take as long as parsing them did.
         adjacent = (np.diff(positions) == 1).all()
         return table[slice(positions[0], positions[-1] + 1) if adjacent else positions].T
+    widths = np.array([len(column.categories or [None]) for column in columns])
+    shape, entries = (np.count_nonzero(keep), widths.sum()), []
+    X = np.zeros(shape, order="F") if dense else None
     # Each cell sets one feature: a number its own, and a text that of its category.
-    entries, width = [], 0
-    for cells, column, gap in zip(sources, columns, absent, strict=True):
+    for cells, column, gap, end in zip(sources, columns, absent, widths.cumsum(), strict=True):
         if column.categories:
             codes = _category_numbers(cells, column, gap, keep)
-            values = 1.0 * (codes >= 0)
+            values, places = 1.0 * (codes >= 0), end - len(column.categories) + codes.clip(0)
         else:
-            values = np.where(gap, column.fill or 0.0, cells.numbers)[keep]
-        rows = np.flatnonzero(values).astype(np.int32)
-        places = codes[rows] if column.categories else np.zeros_like(rows)
-        entries.append((values[rows], rows, (width + places).astype(np.int32)))
-        width += len(column.categories or [None])
+            values, places = np.where(gap, column.fill or 0.0, cells.numbers)[keep], end - 1
+        if X is None:
+            rows = np.flatnonzero(values)
+            entries.append((values[rows], rows, np.broadcast_to(places, len(values))[rows]))
+        else:
+            X[np.arange(len(X)) if column.categories else slice(None), places] = values
+    if X is not None:
+        return X
     values, *where = map(np.concatenate, zip(*entries, strict=True))
-    X = sparse.coo_array((values, where), (np.count_nonzero(keep), width))
-    return X.toarray(order="F") if dense else X.tocsr()
+    return sparse.csr_array((values, np.array(where, np.int32)), shape)  # Peers expect 32 bits.
 
 
 def _category_numbers(cells: Cells, column: Column, gap: Mask, keep: Mask) -> NDArray[np.intp]:

@@ -158,7 +158,8 @@ def _as_utf8(content: bytes, encoding: str) -> bytes:
         at, fault = error.start, f"is not {encoding} text"
     else:
         if (at := content.find(b"\0")) < 0:
-            return content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+            plain = b"\r" not in content  # One byte is far quicker to look for than two.
+            return content if plain else content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         fault = "holds a NUL character"
     line = content.count(b"\n", 0, at) + 1
     raise ValueError(

@@ -69,7 +69,7 @@ def parquet_columns(content: bytes) -> list[Cells]:
     from pyarrow import parquet
 
     try:
-        table = parquet.ParquetFile(pa.BufferReader(content)).read()
+        table = parquet.ParquetFile(arrow.stream(content)).read()
     except (pa.ArrowException, OSError) as error:
         raise ValueError(f"the Parquet file is cut short or damaged ({error})") from None
     if not len(table):
@@ -111,7 +111,7 @@ def arff_columns(content: bytes) -> list[Cells]:
     except (arff.ArffException, ValueError, TypeError, IndexError, csv.Error) as error:
         cause = getattr(error, "message", "a value or a declaration cannot be read")
         cause = re.sub(r",? (at|in) line %d", "", cause)
-        raise ValueError(f"line {line} is not valid ARFF: {cause}") from None
+        raise ValueError(f"line {line} is not valid ARFF: {cause[:120]}") from None
     if not lines:
         raise ValueError("there are no rows of data")
     for entry in np.flatnonzero(np.isinf(values)):
@@ -151,6 +151,7 @@ def _sheet(book: Any, key: str | int | None) -> Any:
     if key is None:
         shown = (one.name for one in book.sheets_metadata if str(one.visible).endswith(".Visible"))
         found = [sheet for sheet in map(load, shown) if sheet.height]
+        found = [sheet for sheet in found if sheet.width > 1] or found  # Notes are no table.
     else:
         named = [name for name in names if folded(name) == folded(str(key))]
         named = named or [name for number, name in enumerate(names, 1) if str(number) == str(key)]

@@ -3,6 +3,7 @@
 import gzip
 import io
 import pickle
+import sys
 import tracemalloc
 import zipfile
 
@@ -12,6 +13,8 @@ import pandas as pd
 import polars as pl
 import pytest
 from scipy import sparse
+
+from mcopt.io.data import arrow
 
 ROWS = [
     ["size", "coat", "legs", "kind"],
@@ -63,7 +66,7 @@ SAME = {
     "parquet, with an index": FRAME.set_axis([7, 3, 9, 1]).to_parquet(),
     "parquet, categories": FRAME.astype({"coat": "category", "kind": "category"}).to_parquet(),
     "parquet, polars": written(pl.from_pandas(FRAME).fill_null(np.nan).write_parquet),
-    "workbook": workbook(pets=ROWS, hidden=[[1]]),
+    "workbook": workbook(notes=[["Read me"], ["Pets"]], pets=ROWS, hidden=[[1, 2]]),
     "workbook, zipped": written(zipped, workbook(pets=ROWS)),
     "workbook, with a title": workbook(pets=[["Pets\n2024"], [], *([None, *r] for r in ROWS)]),
 }
@@ -116,8 +119,17 @@ def test_parquet_types(read):
     assert read(content, schema=data.schema).X.tolist() == data.X.tolist()
 
 
+def test_arrows_threads_hold_no_memory_of_pythons():
+    """A thread that let go of it while Python was exiting would abort the process."""
+    content = bytes(100)
+    before = sys.getrefcount(content)
+    file = arrow.stream(content)
+    assert sys.getrefcount(content) == before
+    assert file.read() == content
+
+
 def test_a_sheet_is_chosen_by_name_or_number(read):
-    content = workbook(notes=[["read me"]], Pets=[["x", "z"], [1.234, 1.0], ["5,5", 2]])
+    content = workbook(notes=[["x", "a size"]], Pets=[["x", "z"], [1.234, 1.0], ["5,5", 2]])
     with pytest.raises(ValueError, match=r"2 sheets hold data.*'notes', 'Pets' with --sheet"):
         read(content)
     for sheet in ("pets", 3):
