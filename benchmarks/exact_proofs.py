@@ -25,6 +25,7 @@ PROBLEMS = {
     "Weston-Watkins, L1": {"loss": "weston_watkins", "penalty": "l1"},
     "squared Weston-Watkins": {"loss": "squared_weston_watkins"},
     "Lee-Lin-Wahba": {"loss": "lee_lin_wahba"},
+    "non-negative weights": {"constraints": lambda W, b: [W >= 0]},
 }
 ROWS, CLASSES, LATTICES = 250, 6, 200
 
@@ -68,9 +69,10 @@ def main():
     parser.add_argument("folder")
     parser.add_argument("sets", nargs="*", default=SETS)
     args = parser.parse_args()
-    measure(mcopt.multiclass_svm([[0], [1]], [0, 1]))  # imports are not timed
+    for options in PROBLEMS.values():  # imports are not timed
+        measure(mcopt.Problem([[0], [1]], [0, 1], **options))
 
-    header("data", "problem", "prove", "worst", "verify", "cvxpy", "prove / cvxpy", "digits")
+    header("data", "problem", "prove", "worst", "verify", "cvxpy", "ratio", "digits")
     for name in args.sets:
         if name == "lattice":
             draws = np.random.default_rng(0).integers(-5, 6, (LATTICES, 12, 3))
@@ -85,7 +87,7 @@ def main():
                 name,
                 title,
                 *times,
-                f"{proving / peer:.2g}",
+                f"{peer / proving:.2g}",
                 f"{digits:,.0f}" if digits else "conflict",
             )
 

@@ -1,9 +1,9 @@
 from . import strategies as strategies
 from .claims import CLAIMS as CLAIMS
 from .claims import verify as verify
+from .exact.inputs import Unprovable as Unprovable
 from .exact.proof import Proof as Proof
 from .exact.proving import prove as prove
-from .exact.statement import Unprovable as Unprovable
 from .fisher import Consistency as Consistency
 from .fisher import conditional_risk as conditional_risk
 from .fisher import consistency as consistency

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 CLEAR = 1e-2  # a smooth risk grows as the regret squared, so a smaller one would pass for a tie
 MAX_CLASSES = 30
-OPTIONS = "cost", "sum_to_zero"
+OPTIONS = "cost", "sum_to_zero", "outputs", "y", "row_data"
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,15 +92,17 @@ def consistency(
 ) -> Consistency:
     """Test whether minimising a loss always leads to a best decision.
 
-    loss: anything that `Problem` takes, with its options `cost` and `sum_to_zero`.
-    classes: 3, unless `target` or `points` shows another number.
+    loss: any that `Problem` takes and that does not see the weights, with its options `cost`,
+        `sum_to_zero` and `outputs`. A matrix of targets `y`, and `row_data`, have a row per class.
+    classes: 3, unless `target`, `points` or an option shows another number.
     target: the K x m loss matrix `target[true, decision]`; 0/1 error by default.
     decide: a function from one example's scores to a column of `target`; argmax by default.
     points: rows of class probabilities, or about how many to take: from a lattice that includes
         ties and edges, or, where that would be coarse, at random from `seed`.
     """
     if classes is None:
-        sizes = [*np.shape(target)[:1], *np.shape(points)[-1:]]
+        by_class = [target, *(options.get(name, 0) for name in ("y", "row_data", "cost"))]
+        sizes = [*(size for one in by_class for size in np.shape(one)[:1]), *np.shape(points)[-1:]]
         classes = sizes[0] if sizes else 3
     K = _class_count(classes)
     target = 1 - np.eye(K) if target is None else as_floats(target, "target").copy()

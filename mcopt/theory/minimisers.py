@@ -9,15 +9,17 @@ distant points, and the rule is tried on mixtures of the ends reached, shaken en
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats
+from ..arrays import Floats, Ints
 from ..problems import Problem
 from .accuracy import run_clarabel
 
 Rule = Callable[[Floats], int]
+Change = Callable[[Any, Any, Ints], tuple[Any, list[Any]]]  # of a risk, its scores and their cases
 
 TIE = 1e-6  # risks this close, as a share of the price of a plainly wrong decision, are equal
 TERMS = 15_000  # in one cvxpy problem
@@ -52,50 +54,99 @@ class ConditionalRisk:
 class Cases:
     """A conditional risk for each row of P, with scores `f`: a row of a problem for each label.
 
-    The cases are independent, so one cvxpy problem solves them all.
+    One problem holds them all, unless the loss has a variable that its rows share. Then each case
+    needs that variable to itself, and is a problem of its own.
     """
 
     def __init__(self, loss: Any, P: Floats, options: dict[str, Any]) -> None:
-        import cvxpy as cp  # slow to import
-
-        self.P, (m, K) = P, P.shape
-        X, y = np.zeros((m * K, 1)), np.tile(np.arange(K), m)
-        self.problem = Problem(X, y, loss, sample_weight=P.ravel(), **options)
-        self.case, self.f = self.problem.rows // K, cp.Variable((m, self.problem.shape[0]))
+        whole = _problem(loss, P, options)
+        if getattr(whole.loss, "sees_weights", False):
+            raise ValueError("a loss that sees the weights (coef) has no conditional risk")
+        self.P, self.width, self.binary = P, whole.shape[0], whole.binary
+        self.parts = [(np.arange(len(P)), whole)]
+        if len(P) > 1 and _joins_rows(whole, _problem(loss, np.ones((1, P.shape[1])), options)):
+            self.parts = [(np.array([i]), _problem(loss, P[[i]], options)) for i in range(len(P))]
 
     def risks(self, f: Floats) -> Floats:
         """The risk of each case at its row of these scores."""
-        losses = self.problem.risk.losses(np.ascontiguousarray(f[self.case]))
-        return np.bincount(self.case, self.problem.weights * losses).astype(float)
+        risks = np.zeros(len(f))
+        for cases, problem in self.parts:
+            case = cases[problem.rows // self.P.shape[1]]
+            np.add.at(risks, case, problem.weights * problem.risk.losses(f[case]))
+        return risks
 
-    def minimise(self, rules: list[Any], unit: float = 1.0, added: Any = 0) -> Floats:
-        """The scores that minimise the risks in this unit, plus anything added, under the rules."""
-        import cvxpy as cp
+    def minimise(self, change: Change = lambda risk, f, cases: (risk, [])) -> Floats:
+        """The scores that minimise the risks, after any change to the objective and its rules."""
+        import cvxpy as cp  # slow to import
 
         from ..problems.statements.programs import direct_loss
 
-        risk, own = direct_loss(self.problem, self.f[self.case])
-        centred = [cp.sum(self.f, axis=1) == 0] if self.problem.shift_invariant else []
-        stated = cp.Problem(cp.Minimize(risk / unit + added), [*rules, *own, *centred])
-        # With p_y = 0 a smooth risk has no minimiser, and Clarabel stalls at a tight tolerance.
-        status = run_clarabel(stated, 1e-12 if stated.is_qp() or self.P.all() else 1e-8)
-        if not status.startswith("optimal"):
-            status = run_clarabel(stated, 1e-8)
-        if status.startswith("unbounded"):
-            raise ValueError(
-                "the conditional risk is unbounded below, so it has no minimiser to test"
-            )
-        if not status.startswith("optimal"):
-            raise ValueError(
-                f"Clarabel cannot minimise this conditional risk: it ended as {status}"
-            )
-        return np.asarray(self.f.value)
+        scores = np.zeros((len(self.P), self.width))
+        for cases, problem in self.parts:
+            f = cp.Variable((len(cases), self.width))
+            risk, own = direct_loss(problem, f[problem.rows // self.P.shape[1]])
+            objective, rules = change(risk, f, cases)
+            centred = [cp.sum(f, axis=1) == 0] if problem.shift_invariant else []
+            stated = cp.Problem(cp.Minimize(objective), [*rules, *own, *centred])
+            # With p_y = 0 a smooth risk has no minimiser, and Clarabel stalls at a tight tolerance.
+            _solve(stated, 1e-12 if stated.is_qp() or self.P[cases].all() else 1e-8)
+            scores[cases] = f.value
+        return scores
+
+
+def _problem(loss: Any, P: Floats, options: dict[str, Any]) -> Problem:
+    """`y` and `row_data` have a row for each class."""
+    (m, K), options = P.shape, dict(options)
+    labels = np.tile(np.arange(K), m)
+    if callable(loss):  # as a matrix, the targets keep the column of a class with p = 0
+        options.setdefault("y", np.eye(K))
+    for name in options.keys() & {"y", "row_data"}:
+        if np.shape(options[name])[:1] != (K,):
+            raise ValueError(f"{name} must have a row for each of the {K} classes")
+        options[name] = np.asarray(options[name])[labels]
+    y = options.pop("y", labels)
+    return Problem(np.zeros((m * K, 1)), y, loss, sample_weight=P.ravel(), **options)
+
+
+def _joins_rows(*problems: Problem) -> bool:
+    """Whether a variable or a constraint of the loss's own fails to grow with its rows."""
+
+    def per_row(problem: Problem) -> list[float]:
+        stated = getattr(problem.loss, "stated", None)
+        parts = [] if stated is None else [stated.own, stated.constraints]
+        return [sum(one.size for one in part) / len(problem.rows) for part in parts]
+
+    return per_row(problems[0]) != per_row(problems[1])
+
+
+def _solve(stated: Any, tolerance: float) -> None:
+    status = run_clarabel(stated, tolerance)
+    if not status.startswith("optimal"):
+        status = run_clarabel(stated, 1e-8)
+    if status.startswith("unbounded"):
+        raise ValueError("the conditional risk is unbounded below, so it has no minimiser to test")
+    if not status.startswith("optimal"):
+        raise ValueError(f"Clarabel cannot minimise this conditional risk: it ended as {status}")
 
 
 def argmax_decisions(loss: Any, K: int, options: dict[str, Any]) -> int:
     """How many decisions argmax has: one for each score, or two for a binary loss's sign."""
-    problem = Cases(loss, np.full((1, K), 1 / K), options).problem
-    return 2 if problem.binary else problem.shape[0]
+    cases = Cases(loss, np.full((1, K), 1 / K), options)
+    return 2 if cases.binary else cases.width
+
+
+def _on_top(top: Ints, binary: bool, risk: Any, f: Any, cases: Ints) -> tuple[Any, list[Any]]:
+    f, top = f @ np.array([[-0.5, 0.5]]) if binary else f, top[cases]
+    case, rival = np.nonzero(top[:, None] != np.arange(f.shape[1]))
+    return risk, [f[case, top[case]] >= f[case, rival]] if len(case) else []
+
+
+def _pulled(
+    towards: Floats, reach: float, unit: float, risk: Any, f: Any, cases: Ints
+) -> tuple[Any, list[Any]]:
+    import cvxpy as cp
+
+    return risk / unit + PULL * cp.sum_squares((f - towards[cases]) / reach), []
 
 
 def under_argmax(loss: Any, P: Floats, options: dict[str, Any]) -> Iterator[ConditionalRisk]:
@@ -104,14 +155,11 @@ def under_argmax(loss: Any, P: Floats, options: dict[str, Any]) -> Iterator[Cond
     m = argmax_decisions(loss, K, options)
     for batch in _batches(P, m):
         cases = Cases(loss, np.repeat(batch, m, axis=0), options)
-        top = np.tile(np.arange(m), len(batch))
-        f = cases.f @ np.array([[-0.5, 0.5]]) if cases.problem.binary else cases.f
-        case, rival = np.nonzero(top[:, None] != np.arange(m))
-        found = cases.minimise([f[case, top[case]] >= f[case, rival]])
+        found = cases.minimise(partial(_on_top, np.tile(np.arange(m), len(batch)), cases.binary))
         risks, scores = cases.risks(found).reshape(-1, m), found.reshape(len(batch), m, -1)
         excess = risks - risks.min(axis=1, keepdims=True)
-        tie = _tie(excess[-K:].max(), risks)
         for i, p in enumerate(batch[:-K]):
+            tie = _tie(max(excess[-K:].max(), excess[i].max()), risks)
             best, made = risks[i].argmin(), np.flatnonzero(excess[i] <= tie).tolist()
             witnesses = {k: scores[i, k] for k in made}
             yield ConditionalRisk(
@@ -123,12 +171,10 @@ def under_rule(
     loss: Any, P: Floats, decide: Rule, seed: int, options: dict[str, Any]
 ) -> Iterator[ConditionalRisk]:
     """The conditional risks, with the decisions that a rule was seen to make."""
-    import cvxpy as cp
-
     K, rng = P.shape[1], np.random.default_rng(seed)
     for batch in _batches(P, 2 * K + RANDOM_ENDS):
         cases = Cases(loss, batch, options)
-        scores = cases.minimise([])
+        scores = cases.minimise()
         values, m = cases.risks(scores), scores.shape[1]
         typical = np.abs(scores[-K:]).max()
         reach = REACH * (typical if typical > TIE else 1.0)
@@ -136,10 +182,11 @@ def under_rule(
         ways = np.vstack([np.eye(m), -np.eye(m), rng.normal(size=(RANDOM_ENDS, m)) / m**0.5])
         pulled = Cases(loss, np.repeat(batch, len(ways), axis=0), options)
         distant = (scores[:, None] + reach * ways).reshape(-1, m)
-        rises = (pulled.risks(distant).reshape(len(batch), -1) - values[:, None])[-K:]
+        clear = Cases(loss, pulled.P[-K * len(ways) :], options)
+        rises = clear.risks(distant[-K * len(ways) :]).reshape(K, -1) - values[-K:, None]
         rise = rises.mean(where=np.isfinite(rises)) if np.isfinite(rises).any() else 0.0
         unit = float(rise) if rise > 0 else 1.0
-        found = pulled.minimise([], unit, PULL * cp.sum_squares((pulled.f - distant) / reach))
+        found = pulled.minimise(partial(_pulled, distant, reach, unit))
         risks = pulled.risks(found).reshape(len(batch), -1)
         optimal = risks <= values[:, None] + _tie(unit, values)
 

@@ -13,18 +13,19 @@ import numpy as np
 from .. import tables
 from ..arrays import Floats, Ints
 from ..problems import NotSeparableError, Problem
-from ..problems.penalties import Penalty
+from ..problems.description import NoOptimumError
 from ..problems.validation import count
 from ..solvers import Solution
 from .accuracy import ENOUGH, Shortfall, Vacuous, excess, radius, solved
 from .exact import latex
+from .exact.inputs import decimals
 from .exact.proof import Proof
 from .exact.replay import Replay
-from .exact.statement import decimals
 from .strategies import Data, Size, datasets
 
 Builder = Callable[[Floats, Ints], Problem]
 TWO_ANSWERS = "the conjecture gave two answers on one data set; fix its seed"
+ROUNDED = "The conjecture's own arithmetic still rounds. To rule that out, write it on `prove`."
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +37,7 @@ class Search:
     dismissed: those on which it failed, but then held with exact answers.
     proofs: of each problem that it solved or proved on the counterexample, in order.
     doubt: why the counterexample could not be confirmed, if it could not.
+    rounded: whether the conjecture got its exact answers as doubles, from `solve`.
     """
 
     counterexample: Data | None
@@ -45,6 +47,7 @@ class Search:
     dismissed: int = 0
     proofs: list[Proof] = field(default_factory=list)
     doubt: str = ""
+    rounded: bool = False
 
     @property
     def confirmed(self) -> bool:
@@ -78,7 +81,8 @@ class Search:
             {**{f"x{j}": value for j, value in enumerate(x, 1)}, "y": label}
             for x, label in zip(*self.counterexample, strict=True)
         ]
-        return "\n".join([self._verdict(), tables.to_text(rows), *map(repr, self.proofs)])
+        caveat = [ROUNDED] * (self.confirmed and self.rounded)
+        return "\n".join([self._verdict(), tables.to_text(rows), *map(repr, self.proofs), *caveat])
 
 
 def falsify(
@@ -93,8 +97,8 @@ def falsify(
     """Look for data on which `conjecture(X, y)` returns False or fails an `assert`, and shrink it.
 
     data: a strategy for `(X, y)`; by default `strategies.datasets(classes, features)`.
-    A data set is skipped if the conjecture raises `NotSeparableError` or fails a
-    `hypothesis.assume`. Any other exception is a fault in the conjecture, and is raised.
+    A data set is skipped if the conjecture raises `NotSeparableError` or `NoOptimumError`, or fails
+    a `hypothesis.assume`. Any other exception is a fault in the conjecture, and is raised.
 
     A failure may be a solver's error. So the conjecture then runs again, with each solve that
     `prove` takes replaced by its exact answer, rounded to doubles. If it holds, the search goes on.
@@ -111,7 +115,7 @@ def falsify(
             answer = conjecture(X.copy(), y.copy())
         except AssertionError as error:
             return str(error).strip() or "an assertion fails"
-        except (NotSeparableError, Shortfall, Vacuous):
+        except (NotSeparableError, NoOptimumError, Shortfall, Vacuous):
             hypothesis.reject()
         return None if answer is None or np.all(answer) else ""
 
@@ -155,8 +159,8 @@ def falsify(
     ((reason, replay),) = failures
     doubts = replay.doubts or ["it made no solve that could be proved"] * (not replay.proofs)
     reason = reason or ("the conjecture returned False" if doubts else "the conjecture is false")
-    doubt = "; ".join(dict.fromkeys(doubts))
-    return Search(found, reason, tested, started - tested, dismissed, replay.proofs, doubt)
+    counts, doubt = (tested, started - tested, dismissed), "; ".join(dict.fromkeys(doubts))
+    return Search(found, reason, *counts, replay.proofs, doubt, replay.rounded)
 
 
 def equivalent(
@@ -179,7 +183,7 @@ def equivalent(
         problems = first(X.copy(), y.copy()), second(X, y)
         source, image = (_solution_if_any(problem) for problem in problems)
         if source is None and image is None:
-            raise Vacuous("neither hard margin can be met")
+            raise Vacuous("neither problem has an optimum")
         if source is None or image is None:
             raise AssertionError(f"only the {'second' if image else 'first'} problem is feasible")
         mapped = problems[1].point(map(source.coef.copy()))[0]
@@ -207,7 +211,7 @@ def _at_most(value: float, allowed: float, what: str) -> None:
 def _solution_if_any(problem: Problem) -> Solution | None:
     try:
         return solved(problem)
-    except NotSeparableError:
+    except (NotSeparableError, NoOptimumError):
         return None
 
 
@@ -217,7 +221,6 @@ def _excess(solution: Solution) -> float:
 
 
 def _radius(problem: Problem, solution: Solution) -> float:
-    assert isinstance(problem.penalty, Penalty)
     return radius(solution, problem.penalty.l2)
 
 

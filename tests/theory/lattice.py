@@ -12,10 +12,12 @@ import sys
 from fractions import Fraction
 from types import SimpleNamespace
 
+import cvxpy as cp
 import numpy as np
 
 import mcopt
 from mcopt.losses import Hinge
+from mcopt.problems.description import NoOptimumError
 from mcopt.theory import prove
 from tests.exact import exact
 
@@ -55,18 +57,33 @@ def draw(seed):
         weights=pick(np.ones(n), np.r_[np.ones(K), rng.choice([0, 0.1, 1, 2.5], n - K)]),
         cost=pick(None, rng.integers(1 if math.isinf(C) else 0, 4, (K, K)) * (1 - np.eye(K)) / 2),
     )
-    if margin != "relative":
+    if margin == "ranking" or classes == "own":
         case.cost = None
     if margin == "ranking":
         ranks = rng.integers(3, size=(n, K))
         ranks[0, :2] = 0, 1
         case.y, case.aggregate, case.power = ranks[:, :, None] > ranks[:, None], "sum", 1
+    # Side constraints, `A . (W b) <= bound` or an equation, and now and then no penalty.
+    shape = 1 if margin == "binary" else K, d + 1
+    case.rules = [
+        (rng.choice([-1, 0, 0, 0, 0.1, 1], shape), pick(0, 0, 0.3, -1), pick(True, False, False))
+        for _ in range(pick(0, 0, 0, 1, 3, 6))
+    ]
+    case.penalty = pick(*[case.penalty] * 14, (0, 0))
     return case
 
 
 def problem_of(case):
+    def constraints(W, b):
+        sides = [cp.sum(cp.multiply(A[:, :-1], W)) + A[:, -1] @ b for A, *_ in case.rules]
+        return [
+            side == bound if equal else side <= bound
+            for side, (_, bound, equal) in zip(sides, case.rules, strict=True)
+        ]
+
     options = {
-        "penalty": mcopt.penalties.elastic_net(*case.penalty),
+        "penalty": mcopt.penalties.elastic_net(*case.penalty) if any(case.penalty) else None,
+        "constraints": constraints if case.rules else None,
         "intercept": case.intercept,
         "sample_weight": case.weights,
     }
@@ -79,17 +96,17 @@ def problem_of(case):
 def wishes(case, label):
     """For each column of a row's multipliers that counts: m and r, in `m . scores >= r`."""
     e = exact(np.eye(case.K))
+    cost = np.ones_like(e) if case.cost is None else decimal(case.cost) + e
     if case.margin == "binary":
-        return {0: (exact([2 * int(label) - 1]), 1)}
+        return {0: (exact([2 * int(label) - 1]), cost[label, 1 - label])}
     if case.margin == "ranking":
         return {c: (e[j] - e[k], 1) for c, (j, k) in enumerate(np.argwhere(label))}
     others = [k for k in range(case.K) if k != label]
     if case.margin == "relative":
-        cost = np.ones_like(e) if case.cost is None else decimal(case.cost)
         return {k: (e[label] - e[k], cost[label, k]) for k in others}
     e = e - Fraction(case.centred, case.K)
     counted = {"own": [label], "others": others, "all": [label, *others]}[case.classes]
-    return {k: (e[k] if k == label else -e[k], 1) for k in counted}
+    return {k: (e[k] if k == label else -e[k], cost[label, k]) for k in counted}
 
 
 def row_loss(case, v, a, cap):
@@ -112,7 +129,7 @@ def grade(seed):
     case = draw(seed)
     try:
         proof = prove(problem_of(case))
-    except mcopt.NotSeparableError as error:
+    except (mcopt.NotSeparableError, NoOptimumError) as error:
         proof = error.proof
     X = np.c_[decimal(case.X), [int(case.intercept != "none")] * len(case.X)]
     table = proof.multipliers.reshape(len(X), -1)
@@ -134,8 +151,13 @@ def grade(seed):
             assert all(one <= 0 and one * share == 0 for one, share in zip(v, a, strict=True))
         else:
             risk += row_loss(case, v, a, decimal(case.C) * decimal(case.weights[i]))
+    for (A, bound, equal), price in zip(case.rules, proof.prices, strict=True):
+        A = decimal(A) * np.r_[[1] * case.X.shape[1], int(case.intercept != "none")]
+        V, gain = V - price * A, gain - price * decimal(bound)
+        room = 0 if W is None else decimal(bound) - (A * W).sum()
+        assert room == 0 if equal else min(room, price) == 0
     if W is None:
-        assert math.isinf(case.C)
+        assert math.isinf(case.C) or not table.any()
         assert gain > 0
         assert not V.any()
         return "conflict"

@@ -148,3 +148,75 @@ def test_top_two():
     for decision, f in worst.witnesses.items():
         assert options["decide"](f) == decision
         assert (1 - worst.p) @ np.maximum(1 + f, 0) == pytest.approx(worst.value, abs=1e-2)
+
+
+def crammer_singer_by_slacks(scores, onehot):
+    slack = cp.Variable((len(onehot), 1))
+    return slack[:, 0], [slack >= 1 - onehot + scores - own(scores, onehot)[:, None]]
+
+
+def sparsemax(scores, onehot):
+    t = cp.Variable((len(onehot), 1))
+    return t[:, 0] + cp.sum(cp.square(cp.pos(scores - t)), axis=1) / 2 - own(scores, onehot)
+
+
+@pytest.mark.parametrize("decide", [None, np.argmax])
+def test_a_loss_may_have_variables_and_constraints(decide):
+    named, stated, smooth = (
+        consistency(loss, points=[[0.4, 0.3, 0.3], [0.6, 0.4, 0], [0.2, 0.7, 0.1]], decide=decide)
+        for loss in ("crammer_singer", crammer_singer_by_slacks, sparsemax)
+    )
+    np.testing.assert_allclose(stated.regrets, named.regrets)
+    assert smooth.consistent
+    assert not stated.consistent
+
+
+def test_a_shared_variable_is_minimised_at_each_point_alone():
+    def variance(scores, onehot):  # the Brier score, plus the variance of the first label
+        return cp.sum(cp.square(scores - onehot), axis=1) + cp.square(cp.Variable() - onehot[:, 0])
+
+    P = np.array([[0.9, 0.1, 0.0], [0.2, 0.3, 0.5]])
+    values = [risk.value for risk in consistency(variance, points=P).risks]
+    np.testing.assert_allclose(values, 1 - (P**2).sum(axis=1) + P[:, 0] * (1 - P[:, 0]), 1e-6)
+
+
+def test_a_tie_is_seen_where_clear_leads_tie_too():
+    def worst_half(scores, onehot):
+        level = cp.Variable()
+        return level + 2 * cp.pos(cp.log_sum_exp(scores, axis=1) - own(scores, onehot) - level)
+
+    assert conditional_risk(worst_half, [0, 0.25, 0.75]).decisions == [1, 2]
+
+
+def test_scores_need_not_be_classes():
+    code = np.array([[1, 0], [-0.5, 0.75**0.5], [-0.5, -(0.75**0.5)]])
+
+    def simplex(scores, onehot):
+        return cp.sum(cp.square(scores - onehot @ code), axis=1)
+
+    options = {"outputs": 2, "points": 100}
+    assert consistency(simplex, decide=lambda f: (code @ f).argmax(), **options).consistent
+    assert not consistency(simplex, decide=np.argmax, **options).consistent
+
+
+def test_independent_labels_suit_the_hamming_loss_but_not_the_subset_loss():
+    def squares(scores, labels):
+        return cp.sum(cp.square(scores - labels), axis=1)
+
+    Y = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
+    options = {"y": Y, "decide": lambda f: int((f > 0.5) @ np.array([2, 1])), "points": 40}
+    assert consistency(squares, target=abs(Y[:, None] - Y).sum(axis=2), **options).consistent
+    assert not consistency(squares, **options).consistent
+
+
+def test_row_data_is_given_by_class():
+    def margins(scores, onehot, margin):
+        return cp.log_sum_exp(scores - onehot * margin[:, None], axis=1) - own(scores, onehot)
+
+    assert consistency(margins, row_data=[1, 1, 1], points=100).consistent
+    assert not consistency(margins, row_data=[0, 0, 1], points=100).consistent
+
+
+def test_a_loss_that_sees_the_weights_is_refused():
+    with pytest.raises(ValueError, match="sees the weights"):
+        consistency(lambda scores, onehot, *, coef: cp.norm1(coef) - own(scores, onehot))

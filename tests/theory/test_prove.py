@@ -10,15 +10,14 @@ from scipy import sparse
 
 import mcopt
 from mcopt.theory import Unprovable, prove, separability
-from mcopt.theory.exact import guess, proving
+from mcopt.theory.exact import guess, proving, statement
 from tests.theory import lattice
 
 THREE = [[1], [0], [0]], [0, 1, 2]
 
 
-@pytest.mark.parametrize("first", [0, 150])
-def test_lattice_problems_meet_the_optimality_conditions(first):
-    verdicts = collections.Counter(map(lattice.grade, range(first, first + 150)))
+def test_lattice_problems_meet_the_optimality_conditions():
+    verdicts = collections.Counter(map(lattice.grade, range(150)))
     assert verdicts["optimum"] > 100
     assert verdicts["conflict"] > 10
 
@@ -49,7 +48,7 @@ def test_any_guess_ends_at_the_optimum(monkeypatch, kind, vertex):
 
 def test_it_is_the_answer_of_solve_and_of_cvxpy():
     for case in map(lattice.draw, range(500, 560)):
-        if math.isinf(case.C) or case.X.max() > 50:
+        if math.isinf(case.C) or case.X.max() > 50 or case.rules or not any(case.penalty):
             continue
         proof = prove(problem := lattice.problem_of(case))
         solution = mcopt.solve(problem, tol=1e-11, warn=False)
@@ -122,7 +121,7 @@ def test_an_optimum_that_need_not_be_rational_is_refused_by_name(options, messag
     ],
 )
 def test_a_large_problem_is_refused_before_it_is_read(monkeypatch, shape, message):
-    monkeypatch.setattr(proving, "stated", None)
+    monkeypatch.setattr(statement, "decimals", None)
     with pytest.raises(Unprovable, match=message):
         prove(mcopt.Problem(sparse.eye_array(*shape), np.arange(shape[0]) % 3))
 

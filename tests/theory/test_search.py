@@ -194,3 +194,10 @@ def test_a_counterexample_that_is_not_confirmed_says_so(conjecture, doubt):
     for text in (repr(search), search.to_latex()):
         assert "not confirmed" in text
         assert "is false" not in text
+
+
+def test_it_says_when_the_conjecture_itself_may_have_rounded():
+    for answer, rounded in ((mcopt.solve, True), (mcopt.theory.prove, False)):
+        search = falsify(lambda X, y, answer=answer: not answer(mcopt.Problem(X, y)), ONE_SET)
+        assert search.rounded is rounded
+        assert ("still rounds" in repr(search)) is rounded

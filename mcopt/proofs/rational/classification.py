@@ -78,8 +78,8 @@ class Classification:
         n, d, K = len(X), len(listed(X[0], "X")), len(classes)
         loss = _read_loss(loss, K)
         scores = 1 if loss.margin == "binary" else K
-        if cost is not None and loss.margin != "relative":
-            raise ValueError("cost needs a loss with relative margins")
+        if cost is not None and loss.margin == "ranking":
+            raise ValueError("a ranking takes no cost")
         problem = cls(
             fractions(X, "X", n, d),
             [_read_label(label, K, loss) for label in listed(y, "y", n)],
@@ -112,10 +112,11 @@ class Classification:
     def terms(self, label: Any) -> list[Term]:
         """The terms in the loss of a row with this label."""
         loss, K = self.loss, len(self.classes)
-        if loss.margin == "binary":
-            return [Term(0, ONE, {0: ONE if label else -ONE})]
         if loss.margin == "ranking":
             return [Term(c, ONE, {j: ONE, k: -ONE}) for c, (j, k) in enumerate(label)]
+        targets = [self.cost[label][k] if self.cost and k != label else ONE for k in range(K)]
+        if loss.margin == "binary":
+            return [Term(0, targets[1 - label], {0: ONE if label else -ONE})]
         terms = []
         for k in range(K):
             if loss.classes not in ("all", "own" if k == label else "others"):
@@ -127,7 +128,7 @@ class Classification:
                 signs = {j: sign * ((j == k) - ONE / K) for j in range(K)}
             else:
                 signs = {k: sign}
-            terms.append(Term(k, ONE if self.cost is None else self.cost[label][k], signs))
+            terms.append(Term(k, targets[k], signs))
         return terms
 
     @cached_property

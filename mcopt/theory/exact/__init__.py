@@ -1,6 +1,6 @@
 """Finding exact proofs. None of this is trusted: `proofs/rational/` checks what it finds.
 
-statement    reads a `Problem` in fractions, as a `Program` of contrasts
+statement    reads a `Problem`'s `inputs` in fractions, and its side constraints if `linear`
 quadratic    lifts the program to a quadratic one, with slacks
 guess        solves that in floating point
 pivoting     goes from the guess to the exact solution, by `elimination`

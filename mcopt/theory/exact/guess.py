@@ -1,7 +1,7 @@
 """A solution in floating point, to start from. A poor one costs pivots, and nothing else."""
 
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import clarabel
 import numpy as np
@@ -12,6 +12,9 @@ from ...arrays import Floats
 from .quadratic import Quadratic
 
 TOLERANCE = 1e-14  # Clarabel goes on until rounding stops it
+SHARP = 1e-12  # a relative gap that tells the tight constraints from the rest
+# Clarabel can stall on one of these and not the next, and a wrong guess costs many solves' time.
+ATTEMPTS: list[dict[str, Any]] = [{}, {"equilibrate_enable": False}, {"max_step_fraction": 0.9}]
 TINY = 1e-30
 
 
@@ -35,16 +38,13 @@ def guess(qp: Quadratic, vertex: bool) -> Guess:
     columns = np.array([k for row in qp.rows for k in row], int)
     G = sparse.csr_array((values, columns, starts), (len(qp.rows), len(qp.price)))
     h, q, c = (np.array(list(map(float, part))) for part in (qp.bounds, qp.curvature, qp.price))
-    unit = c.max() or q.max()  # Clarabel's tolerances are absolute for an objective below 1
+    unit = c.max() or q.max() or 1.0  # Clarabel's tolerances are absolute for an objective below 1
     q, c = q / unit, c / unit
 
-    settings = clarabel.DefaultSettings()
-    settings.verbose, settings.max_threads = False, 1
-    settings.tol_gap_abs, settings.tol_gap_rel, settings.tol_feas = 0.0, TOLERANCE, TOLERANCE
-    cone = [clarabel.NonnegativeConeT(len(h))]
-    P = sparse.diags_array(q, format="csc")
-    found = clarabel.DefaultSolver(P, c, -G.tocsc(), -h, cone, settings).solve()
-    x, a, room = np.array(found.x), np.array(found.z), np.array(found.s)
+    # Clarabel scales a column by at most 1e4, which is too little for a timestamp.
+    scales = 1 / np.maximum(abs(G).max(axis=0).toarray(), 1.0)
+    found = _interior_point(q * scales**2, c * scales, G @ sparse.diags_array(scales), h)
+    x, a, room = scales * found.x, np.array(found.z), np.array(found.s)
 
     if "Solved" not in str(found.status) and (mixture := _conflict(G, h)) is not None:
         return Guess(np.zeros(len(c)), mixture > 0, np.where(mixture > 0, mixture, 1.0))
@@ -55,6 +55,24 @@ def guess(qp: Quadratic, vertex: bool) -> Guess:
         with suppress(RuntimeError):
             a[tight] = optimize.nnls(G[tight].toarray().T, q * x + c)[0]
     return Guess(x, tight, np.maximum(np.where(tight, a * unit, room), TINY))
+
+
+def _interior_point(q: Floats, c: Floats, G: sparse.csr_array, h: Floats) -> Any:
+    """Clarabel's first sharp answer, or else its best."""
+    data = sparse.diags_array(q, format="csc"), c, -G.tocsc(), -h
+    answers = []
+    for options in ATTEMPTS:
+        settings = clarabel.DefaultSettings()
+        settings.verbose, settings.max_threads = False, 1
+        settings.tol_gap_abs, settings.tol_gap_rel, settings.tol_feas = 0.0, TOLERANCE, TOLERANCE
+        for name, value in options.items():
+            setattr(settings, name, value)
+        found = clarabel.DefaultSolver(*data, [clarabel.NonnegativeConeT(len(h))], settings).solve()
+        gap = np.dot(found.z, found.s) if "Solved" in str(found.status) else np.inf
+        if "Infeasible" in str(found.status) or gap <= SHARP * abs(found.obj_val):
+            return found
+        answers.append((gap, found))
+    return min(answers, key=lambda answer: answer[0])[1]
 
 
 def _conflict(G: sparse.csr_array, h: Floats) -> Floats | None:

@@ -155,12 +155,13 @@ def _statement(page: Page, problem: Classification) -> Iterator[str]:
     loss, K = problem.loss, len(problem.classes)
     W = r"(W\;b)" if problem.intercept == "penalized" else "W"
     norms = (problem.l1, rf"\|{W}\|_1"), (problem.l2 / 2, rf"\|{W}\|^2")
-    objective = " + ".join(page.times(size, norm) for size, norm in norms if size)
+    objective = " + ".join(page.times(size, norm) for size, norm in norms if size) or "0"
     required = "1" if problem.cost is None else r"\Delta_{y_i k}"
     k, scope, margin = "k", r"k \ne y_i", "f_{i y_i} - f_{ik}"
     remarks = ["$f_i = W x_i" + " + b" * (problem.intercept != "none") + "$"]
     if loss.margin == "binary":
         k, scope, margin = "", "", "(2 y_i - 1) f_i"
+        required = required.replace(" k", ", 1 - y_i")
     elif loss.margin == "ranking":
         scope, margin = r"(j > k) \in y_i", "f_{ij} - f_{ik}"
         remarks.append(r"$\alpha_{i,c}$ for the $c$-th preference in $y_i$")
@@ -182,10 +183,11 @@ def _statement(page: Page, problem: Classification) -> Iterator[str]:
         term = rf"\bigl({required} - {margin}\bigr)_+" + "^2" * (loss.power == 2)
         weighted = "u_i " * (set(problem.weights) != {1})
         objective += " + " + page.times(problem.C, rf"\sum_i {weighted}{over * bool(k)} {term}")
-    yield _display(f"P = {objective}.")
+    yield _display(f"P = {objective.removeprefix('0 + ')}.")
     if problem.cost is not None:
         yield "The required margins are"
-        yield from page.matrices(**{r"\Delta": np.array(problem.cost)})
+        own = np.eye(K, dtype=int) * (loss.classes != "others")  # a row's own score wants 1
+        yield from page.matrices(**{r"\Delta": np.array(problem.cost) + own})
     if problem.constraints:
         yield "The side constraints are"
     for c, (coef, intercept, relation, bound) in enumerate(problem.constraints):

@@ -23,9 +23,10 @@ SHORT = 60  # characters of a fraction that is printed whole
 class Proof:
     """Weights and multipliers whose objectives are equal, so that both are optimal.
 
-    coef, intercept, multipliers, prices: arrays of `Fraction`s, shaped as a `Solution`'s.
+    coef, intercept, multipliers: arrays of `Fraction`s, shaped as a `Solution`'s.
     value: the optimum.
     statement: the problem in fractions. It has the `rows` of X whose weight is positive.
+    scalar_prices: a multiplier for each of its constraints. `owners` maps them to the user's.
 
     In a proof that no weights meet the constraints, `coef`, `intercept` and `value` are None.
     """
@@ -34,9 +35,15 @@ class Proof:
     coef: Any
     intercept: Any
     multipliers: Fractions
-    prices: list[Fractions]
     value: Any
     rows: Ints
+    scalar_prices: Fractions
+    owners: list[Ints]
+
+    @property
+    def prices(self) -> list[Any]:
+        """A multiplier for each side constraint, with cvxpy's shape and sign."""
+        return [self.scalar_prices[pieces].sum(axis=0) for pieces in self.owners]
 
     @property
     def support(self) -> Ints:
@@ -84,7 +91,7 @@ class Proof:
             coef=array(self.coef).tolist(),
             intercept=array(self.intercept).tolist(),
             multipliers=own,
-            prices=[price for prices in self.prices for price in np.ravel(prices)],
+            prices=self.scalar_prices.tolist(),
             value=self.value,
         )
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...problems import NotSeparableError, Problem
+from ...problems.description import NoOptimumError
 from ...proofs.rational.classification import Classification
 from ...proofs.rational.program import Flaw, Program, whole
 from .guess import blind, guess
@@ -14,7 +15,7 @@ from .intercept import projection
 from .pivoting import solution
 from .proof import Proof, array
 from .quadratic import lifted
-from .statement import require_provable, stated
+from .statement import stated
 
 READABLE = 300  # constraints. Up to here a vertex, with its short fractions, is worth more pivots
 
@@ -24,25 +25,20 @@ collected: ContextVar[list[Proof] | None] = ContextVar("collected", default=None
 def prove(problem: Problem) -> Proof:
     """The optimum, weights and multipliers as fractions, checked to have primal equal to dual.
 
-    It takes the hinge losses, under the L2 or L1 penalty or the elastic net, with linear side
+    It takes the hinge losses, under the L2 or L1 penalty, the elastic net or none, with linear side
     constraints. Each input is read as the shortest decimal that gives its double: 0.1 is 1/10.
     Any other problem, or one that is too large, raises `Unprovable`.
 
     A hard margin on inseparable data raises `NotSeparableError`, whose `witness` is then exact,
-    and whose `proof` can be checked and saved like any other.
+    and whose `proof` can be checked and saved like any other. So can that of the `NoOptimumError`
+    which conflicting side constraints raise.
     """
-    require_provable(problem)
-    statement = stated(problem, [])
-    program = statement.program
-    w, a = optimum(program)
+    statement, owners = stated(problem)
+    w, a = optimum(statement.program)
+    coef, intercept = (None, None) if w is None else _weights(problem, statement, w, a)
+    value = None if w is None else statement.program.dual(a)
     multipliers, prices = _shaped(problem, statement, a)
-    if w is None:
-        proof = Proof(statement, None, None, multipliers, prices, None, problem.rows)
-    else:
-        coef, intercept = _weights(problem, statement, w, a)
-        proof = Proof(
-            statement, coef, intercept, multipliers, prices, program.dual(a), problem.rows
-        )
+    proof = Proof(statement, coef, intercept, multipliers, value, problem.rows, prices, owners)
     try:
         proof.check()
     except Flaw as flaw:
@@ -90,21 +86,25 @@ def _weights(
     return coef, b - b.sum() / K if problem.shift_invariant and not statement.constraints else b
 
 
-def _shaped(
-    problem: Problem, statement: Classification, a: list[Fraction]
-) -> tuple[Any, list[Any]]:
-    """The multipliers and the prices, as a `Solution` has them."""
+def _shaped(problem: Problem, statement: Classification, a: list[Fraction]) -> tuple[Any, Any]:
+    """The multipliers as a `Solution` has them, and the price of each scalar constraint."""
     table = np.full((problem.n_given, problem.risk.shape[1]), Fraction(0))
     own = [shares for _, shares in statement.program.by_example(a)]
     for row, label, shares in zip(problem.rows, statement.y, own, strict=False):
         table[row, [term.column for term in statement.terms(label)]] = shares
-    return table[:, 0] if problem.binary else table, []
+    prices = [below - sum(above) for below, *above in own[len(problem.rows) :]]
+    return table[:, 0] if problem.binary else table, array(prices)
 
 
 def _conflict(proof: Proof) -> ValueError:
     rows = proof.support
     shown = np.array2string(rows, separator=", ", threshold=20)
-    message = f"the data is not separable, so no hard margin exists: rows {shown} conflict, exactly"
-    error = NotSeparableError(message, rows, proof.multipliers, 0.0)
+    error: ValueError
+    if proof.scalar_prices.any():
+        also = f" and the hard margin on rows {shown}" * bool(len(rows))
+        error = NoOptimumError(f"the problem is infeasible: no point meets its constraints{also}")
+    else:
+        message = f"the data is not separable: rows {shown} conflict, exactly; use a finite C"
+        error = NotSeparableError(message, rows, proof.multipliers, 0.0)
     vars(error).update(solver="prove", proof=proof)
     return error

@@ -12,20 +12,25 @@ import numpy as np
 
 from ...arrays import EPSILON
 from ...problems import NotSeparableError, Problem
+from ...problems.description import NoOptimumError
 from ...solvers import Solution, solving
 from ...solvers.certifying.certificate import Certificate
 from ..accuracy import ENOUGH
+from .inputs import Unprovable
 from .proof import Proof
 from .proving import collected, prove
-from .statement import Unprovable
 
 
 @dataclasses.dataclass
 class Replay:
-    """The proofs of a run, in order, and the reason for each solve that has none."""
+    """The proofs of a run, in order, and the reason for each solve that has none.
+
+    rounded: whether an exact answer had to go through doubles.
+    """
 
     proofs: list[Proof] = dataclasses.field(default_factory=list)
     doubts: list[str] = dataclasses.field(default_factory=list)
+    rounded: bool = False
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -38,18 +43,22 @@ class Replay:
             yield
 
     def _solve(self, problem: Problem, run: Callable[[], Solution]) -> Solution:
-        conflict = None
+        conflict: ValueError | None = None
         try:
             with _set(solving.stand_in, None):
                 solution = run()
-        except NotSeparableError as error:  # it may be wrong about a margin of 1e-17
+        except (
+            NotSeparableError,
+            NoOptimumError,
+        ) as error:  # it may be wrong about a margin of 1e-17
             conflict = error
             solution = Solution.of(Certificate(problem), 0.0, solver="prove", stopped="finished")
         if solution.stopped in ("max_iter", "max_time") and solution.gap > ENOUGH:
             self.doubts.append(f"a solve was cut short by {solution.stopped}, and left as it was")
             return solution
         try:
-            return _rounded(prove(problem), problem, solution)
+            solution, self.rounded = _rounded(prove(problem), problem, solution), True
+            return solution
         except Unprovable as reason:
             self.doubts.append(str(reason))
         except NotSeparableError as error:
@@ -78,10 +87,13 @@ def _rounded(proof: Proof, problem: Problem, solution: Solution) -> Solution:
     for row, label, (_, own) in zip(slacks, statement.y, program.by_example(v), strict=False):
         row[[term.column for term in statement.terms(label)]] = [max(x, 0) / unit for x in own]
     coef, multipliers = proof.coef.astype(float), proof.multipliers[problem.rows].astype(float)
+    intercept, prices = proof.intercept.astype(float), list(map(np.float64, proof.prices))
     return dataclasses.replace(
         solution,
         coef=coef,
-        intercept=proof.intercept.astype(float),
+        intercept=intercept,
+        last=(coef.copy(), intercept.copy()),
+        prices=prices if problem.constraints else solution.prices,
         primal=float(proof.value),
         dual=float(proof.value),
         gap=0.0,
