@@ -159,7 +159,8 @@ def under_argmax(loss: Any, P: Floats, options: dict[str, Any]) -> Iterator[Cond
         risks, scores = cases.risks(found).reshape(-1, m), found.reshape(len(batch), m, -1)
         excess = risks - risks.min(axis=1, keepdims=True)
         for i, p in enumerate(batch[:-K]):
-            tie = _tie(max(excess[-K:].max(), excess[i].max()), risks)
+            # A loss may tie even at the clear points. The scale is then the point's own.
+            tie = _tie(max(excess[-K:].max(), excess[i].max() / 10), risks)
             best, made = risks[i].argmin(), np.flatnonzero(excess[i] <= tie).tolist()
             witnesses = {k: scores[i, k] for k in made}
             yield ConditionalRisk(
