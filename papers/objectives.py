@@ -50,7 +50,10 @@ def adversarial(X, y):
 
 def ldam(X, y):
     margins = np.bincount(y) ** -0.25  # a rarer class asks for more
-    return {"loss": "logistic", "cost": (margins / margins.max())[:, None] * (1 - np.eye(len(margins)))}
+    return {
+        "loss": "logistic",
+        "cost": (margins / margins.max())[:, None] * (1 - np.eye(len(margins))),
+    }
 
 
 def simplex_coding(X, y):

@@ -14,7 +14,16 @@ from mcopt import tables
 from mcopt.io import atomic_write
 
 HERE = Path(__file__).parent
-PAPERS = ("lecture", "allwein", "wang_scott", "dogan", "pegasos", "constraint", "methods")
+PAPERS = (
+    "lecture",
+    "allwein",
+    "wang_scott",
+    "dogan",
+    "pegasos",
+    "constraint",
+    "gallery",
+    "methods",
+)
 PAPERS += ("your_paper",)
 
 

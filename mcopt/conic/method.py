@@ -39,7 +39,7 @@ class InteriorPoint:
 
     def __init__(self, system: System) -> None:
         self.system, self.program = system, (program := system.program)
-        self.centre = np.zeros(len(program.h))
+        self.centre, self.At = np.zeros(len(program.h)), program.A.T
         for cones in program.cones:
             self.centre[cones.rows] = cones.centre()
         self.degree = max(float(self.centre @ self.centre), 1.0)  # `s . y` over mu, when central
@@ -90,7 +90,10 @@ class InteriorPoint:
 
     def _residuals(self, point: Point, constants: bool = True) -> tuple[Floats, Floats]:
         P, c, _, A, h, _ = self.program
-        return P @ point.v + point.y @ A + constants * c, A @ point.v + point.s - constants * h
+        return (
+            P @ point.v + self.At @ point.y + constants * c,
+            A @ point.v + point.s - constants * h,
+        )
 
     def _flat(self, residuals: tuple[Floats, Floats]) -> Floats:
         return np.concatenate([self.system.reduced(residuals[0]), residuals[1]])

@@ -11,7 +11,7 @@ from scipy.special import wrightomega
 from ..arrays import Floats, Ints
 from ..proofs.cones import Cones, squares, triangles
 
-LONG = 300  # entries of a row or a cone, whose outer product would fill a sparse matrix
+LONG = 32  # entries of a row or a cone, whose outer product would fill a sparse matrix
 IMAGINARY = 1e-30  # a step along the imaginary axis differentiates without a subtraction
 CENTRAL = 1e-8  # this near the central path, the second secant equation is only rounding
 

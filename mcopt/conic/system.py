@@ -158,3 +158,29 @@ class SparseFactor:
         """The solution for one right-hand side."""
         deadline.check()
         return np.asarray(self.factor.solve(right)) if len(right) else right
+
+    def solve_all(self, rights: Floats) -> None:
+        """Overwrite each column of a C-ordered array with its solution."""
+        deadline.check()
+        L, pivots, order = self.factor.factors()
+        _substitute(_packed(L), pivots, order.astype(np.int64), rights)
+
+
+@bare_kernel
+def _substitute(L: Any, pivots: Floats, order: Ints, rights: Floats) -> None:
+    """`L` is given by columns, without its unit diagonal, for the unknowns in this `order`."""
+    starts, rows, values = L
+    for j in range(len(pivots)):
+        own = rights[order[j]]
+        for p in range(starts[j], starts[j + 1]):
+            other, value = rights[order[rows[p]]], values[p]
+            for c in range(len(own)):
+                other[c] -= value * own[c]
+    for j in range(len(pivots) - 1, -1, -1):
+        own = rights[order[j]]
+        for c in range(len(own)):
+            own[c] /= pivots[j]
+        for p in range(starts[j], starts[j + 1]):
+            other, value = rights[order[rows[p]]], values[p]
+            for c in range(len(own)):
+                own[c] -= value * other[c]

@@ -63,8 +63,9 @@ class Driver:
         run = Run(
             tol, max_iter, lambda: max_time - clock.seconds(), rng, start, bool(self.callback)
         )
-        if problem.constraints is not None:
-            problem.constraints.require_feasible(problem.intercept != "none")
+        constraints = problem.constraints
+        if constraints is not None and constraints.rows is not None:
+            constraints.require_feasible(problem.intercept != "none")  # for others it takes a solve
         origin = start or Iterate(certificate.coef, certificate.intercept)
         self.step = first = Step(0, 0.0, lambda: origin)
         name = "auto" if self.is_reference else self.solver.name
@@ -77,6 +78,8 @@ class Driver:
         if self.judged is not self.step:
             self._checkpoint(self.step, graded=self.step is not first)
         with suppress(deadline.OutOfTime), deadline.within(run.seconds_left):
+            if constraints is not None and certificate.primal == math.inf:
+                constraints.require_feasible(problem.intercept != "none")
             certificate.tighten(tol)
             if not certificate.meets(tol) and stopped != "max_time":
                 certificate.refine(tol, last_chance=True)

@@ -1,11 +1,10 @@
 """What the second-order methods share: symmetric systems, and a line search."""
 
 import math
-from collections.abc import Callable, Iterable
-from typing import Any, Literal
+from collections.abc import Callable
+from typing import Literal
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import lapack
 
 from .. import deadline
@@ -49,23 +48,6 @@ def cholesky(build: Callable[[], Floats]) -> Solve:
         if not failed:
             break
     return lambda b: lapack.dpotrs(factor, b, lower=False)[0]
-
-
-def weighted_grams(X: Any, lines: Iterable[Floats], K: int) -> Floats:
-    """`sum_i kron(B_i, x_i x_i')`, in its lower blocks. `B_i[k, j]` is `lines[k][j, i]`."""
-    blocks = np.zeros((K, X.shape[1], K, X.shape[1]))
-
-    def add(k: int, j: int, weights: Floats) -> None:
-        if len(rows := np.flatnonzero(weights)):  # only the rows that curve in this block
-            part, weights = (X, weights) if len(rows) == len(weights) else (X[rows], weights[rows])
-            gram = part.T @ (part * weights[:, None])
-            blocks[k, :, j] = gram.toarray() if sparse.issparse(gram) else gram
-
-    for k, line in enumerate(lines):
-        for j, weights in enumerate(line[: k + 1].copy()):
-            deadline.check()
-            add(k, j, weights)
-    return blocks.reshape(K * X.shape[1], -1)
 
 
 def conjugate_gradients(times: Solve, b: Floats, precondition: Solve, reduction: float) -> Floats:

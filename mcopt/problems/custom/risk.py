@@ -9,6 +9,7 @@ the scores where it touches. This is what lets a free intercept balance exactly.
 """
 
 import math
+from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -18,13 +19,22 @@ from scipy.optimize import minimize
 from ...arrays import Floats, Ints
 from ...proofs.parts import Minorant, Risk
 from ...proofs.rounding import UNIT, Enclosure, gamma, total, up
-from .blocks import SHARP, Planes, RowLosses, Smoothness
+from .blocks import SHARP, Nearby, Planes, RowLosses, Smoothness
 from .mixing import matched, steered
 
 TRUST = 16 * UNIT
 NEAR = 1e-4  # how far, relative to the scores, to look for the other tangents at a kink
+FEW_ROWS = 1 / 16  # of all the rows: for more, batches cost more than all the rows at once
 FEW_KINDS = 1000  # past this, a floor costs more to find than a fast solve does
 FLOOR_RADII = (1e-9, 1e3, 30.0)  # for a minimum at zero; anywhere; and if that overflows
+
+
+class Layer(NamedTuple):
+    """Scores for some rows, and the share of each row's plane that is its tangent there."""
+
+    rows: Ints
+    scores: Floats
+    shares: Floats
 
 
 class TangentPoints(NamedTuple):
@@ -32,11 +42,13 @@ class TangentPoints(NamedTuple):
 
     smoothness: that of the loss, whose slopes then vary continuously across its kinks.
     slopes: if given, tangents near the scores are mixed so as to have these slopes.
+    layers: if given, the tangents there are mixed instead.
     """
 
     scores: Floats
     smoothness: Smoothness = SHARP
     slopes: Floats | None = None
+    layers: list[Layer] | None = None
 
     @property
     def radius(self) -> float:
@@ -67,22 +79,42 @@ class CustomRisk(Risk):
 
     def slopes(self, scores: Floats, rows: Ints | None = None) -> Floats:
         """A subgradient of each row's unweighted loss. `scores` are those of `rows`, if given."""
-        slopes = self.whole.near(scores).slopes if rows is None else self._batched(scores, rows)
+        slopes = self._on(rows, scores, lambda near: near.slopes)
         if not np.isfinite(slopes).all():
             raise ValueError("the loss has no finite subgradient at these scores: it overflows")
         return slopes
 
-    def _batched(self, scores: Floats, rows: Ints) -> Floats:
-        """Each row takes a place of its kind in `batch`, which is filled as often as need be."""
-        kinds, n_kinds, slopes = self.kinds[rows], self.each_kind.shape[0], np.empty(scores.shape)
+    def _on(self, rows: Ints | None, scores: Floats, result: Callable[[Nearby], Floats]) -> Floats:
+        """A line of results for each of some rows.
+
+        If they are few, each takes a place of its kind in `batch`, which is filled as needed.
+        """
+        if rows is None:
+            return result(self.whole.near(scores))
+        if len(rows) > FEW_ROWS * len(self.kinds) and (np.diff(rows) > 0).all():
+            filled = np.zeros(self.whole.shape)
+            filled[rows] = scores
+            return result(self.whole.near(filled))[rows]
+        kinds, n_kinds = self.kinds[rows], self.each_kind.shape[0]
         order = np.argsort(kinds)
         earlier = np.arange(len(rows)) - np.searchsorted(kinds[order], kinds[order])
         turns, places = np.divmod(earlier * n_kinds + kinds[order], self.batch.shape[0])
+        lines, done = [], []
         for turn in np.unique(turns):
             now, filled = turns == turn, np.zeros(self.batch.shape)
             filled[places[now]] = scores[order[now]]
-            slopes[order[now]] = self.batch.near(filled).slopes[places[now]]
-        return slopes
+            lines.append(result(self.batch.near(filled))[places[now]])
+            done.append(order[now])
+        return np.concatenate(lines)[np.argsort(np.concatenate(done))] if lines else scores
+
+    def _layered(self, layers: list[Layer]) -> Planes:
+        """Each row's mean tangent. Only the ratios of its shares count."""
+        sums, totals = np.zeros((len(self.kinds), self.whole.shape[1] + 1)), 0 * self.costs
+        for rows, scores, shares in layers:
+            planes = self._on(rows, scores, lambda near: np.column_stack(near.planes()))
+            sums[rows] += np.abs(shares)[:, None] * planes
+            totals[rows] += np.abs(shares)
+        return Planes(sums[:, :-1] / totals[:, None], sums[:, -1] / totals)
 
     def upper(self, scores: Enclosure) -> float:
         """A number above the risk of all the enclosed scores."""
@@ -105,13 +137,14 @@ class CustomRisk(Risk):
 
     def repair(self, multipliers: TangentPoints, balanced: bool) -> Mixture | None:
         """The planes at a `TangentPoints`."""
-        scores, smoothness, wanted = multipliers
+        scores, smoothness, wanted, layers = multipliers
         if not smoothness.mu >= 0 or not np.isfinite(scores).all():
             return None
         shifted = partial(self._shifted, multipliers)
-        planes = (
-            shifted(0.0) if wanted is None else matched(shifted, scores, wanted, multipliers.radius)
-        )
+        if wanted is not None:
+            planes = matched(shifted, scores, wanted, multipliers.radius)
+        else:
+            planes = self._layered(layers) if layers else shifted(0.0)
         if not np.isfinite(planes.offsets).all():
             return None
         mixture = Mixture(multipliers, planes, np.zeros(scores.shape))

@@ -15,15 +15,15 @@ from scipy.sparse.csgraph import connected_components
 from ...arrays import Floats, Ints
 from ...compiled import costs
 from ...conic import programs
-from ...conic.system import SparseFactor, System, numbered, row_numbers
+from ...conic.system import DAMPING, ROUNDING, SparseFactor, System, numbered, row_numbers
 from ...problems.memory import require_memory
 from ...proofs.cones import ConeProgram, Cones
 from ..design import Design
-from ..linear_algebra import LARGEST_FACTOR, cholesky, weighted_grams
+from ..grams import weighted_grams
+from ..linear_algebra import LARGEST_FACTOR, cholesky
 from .joined import Joined
 
 MOST_PORTS = 10**8  # pairs of ports in all the blocks, each of which is a stored number
-DAMPING = 1e-15  # of the border's diagonal before elimination, whose rounding that is
 
 
 class Coupled(Exception):
@@ -73,6 +73,7 @@ class Bordered(System):
         self.outer = np.r_[: joined.n_inputs, joined.shared]
         own = sparse.eye_array(len(joined.shared))
         self.lift = sparse.block_diag([self.design.outward_map(self.K), own], "csr")
+        self.lower, self.squares = self.lift.T.tocsr(), self.design.features.matrix**2
         super().__init__(joined.program)
 
     def _prepare(self) -> None:
@@ -86,7 +87,7 @@ class Bordered(System):
             raise Coupled
         places = direct.data.astype(np.int64) - 1
         self.own_scores = (direct.row * K + direct.col % K)[among_scores], places[among_scores]
-        self.own_border = direct.row[in_border], direct.col[in_border], places[in_border]
+        self.own_border = places[in_border]
 
         blocks = connected_components(M[self.local][:, self.local], directed=False)[1]
         ports = self.edge.matrix.tocoo()
@@ -100,40 +101,37 @@ class Bordered(System):
             for chosen in (rows[blocks] >= 0, rows[blocks] < 0)
             if chosen.any()
         ]
+        # What the border's rows hold after elimination: a corner, and sides by (row, score) and i.
+        where = [(direct.row[in_border], direct.col[in_border]), *(f.places for f in self.families)]
+        row, column = np.concatenate(where, axis=1) - n_scores
+        border, (i, k) = len(self.outer) - n_scores, np.divmod(column + n_scores, K)
+        self.corner = Summed(row, column, column >= 0, (border, border))
+        self.sides = Summed(row * K + k, i, column < 0, (border * K, self.n))
 
     def _factor(self) -> None:
         n, K, data, X = self.n, self.K, self.matrix.data, self.design.features.matrix
         self.edge.update(data)
-        B = np.zeros((n * K, K))
+        B, size = np.zeros((n * K, K)), K * X.shape[1]
         B.ravel()[self.own_scores[0]] = data[self.own_scores[1]]
-        sizes = B.reshape(n, K, K).diagonal(axis1=1, axis2=2).T @ (X * X)
-        entries = [(*self.own_border[:2], data[self.own_border[2]])]
-        entries += [family.eliminate(data, B) for family in self.families]
-        rows, columns, values = map(np.concatenate, zip(*entries, strict=True))
-        rows, border, D = rows - n * K, len(self.outer) - n * K, X.shape[1]
-        inner = columns >= n * K
-        corner = sparse.csr_array(
-            (values[inner], (rows[inner], columns[inner] - n * K)), (border, border)
-        )
-        H = (self.lift.T @ corner @ self.lift).toarray()
-        H[: K * D, : K * D] += weighted_grams(X, B.reshape(n, K, K).transpose(1, 2, 0), K)
-        if not inner.all():
-            i, k = np.divmod(columns[~inner], K)
-            sides = (
-                sparse.csr_array((values[~inner], (rows[~inner] * K + k, i)), (border * K, n)) @ X
+        noise = ROUNDING * np.einsum("ikk->ik", B.reshape(n, K, K))
+        entries = [data[self.own_border], *(family.eliminate(data, B) for family in self.families)]
+        corner, sides = (part.update(np.concatenate(entries)) for part in (self.corner, self.sides))
+        H = self.lower @ (self.lower @ corner.toarray()).T
+        H[:size, :size] += weighted_grams(X, B.reshape(n, K, K), K * (noise + DAMPING))
+        if sides.nnz:
+            sides = sides @ X
+            sides = self.lower @ (sides.toarray() if sparse.issparse(sides) else sides).reshape(
+                -1, size
             )
-            sides = self.lift.T @ (sides.toarray() if sparse.issparse(sides) else sides).reshape(
-                border, -1
-            )
-            H[:, : K * D] += sides
-            H[: K * D] += sides.T
-        np.einsum("ii->i", H)[: K * D] += DAMPING * sizes.ravel()
+            H[:, :size] += sides
+            H[:size] += sides.T
+        np.einsum("ii->i", H)[:size] += np.ravel(noise.T @ self.squares)
         self.inverse = cholesky(H.copy)
 
     def _inward(self, outer: Floats) -> Floats:
         """A gradient in the scores and the border, as one in the design's weights."""
         scores = outer[: self.n * self.K].reshape(self.n, self.K)
-        gradient, pull = outer[scores.size :] @ self.lift, self.design.features.adjoint(scores)
+        gradient, pull = self.lower @ outer[scores.size :], self.design.features.adjoint(scores)
         gradient[: pull.size] += pull.ravel()
         return np.asarray(gradient)
 
@@ -150,7 +148,7 @@ class Bordered(System):
         scores = features.apply(u[: self.K * features.shape[1]].reshape(self.K, -1))
         solution = np.empty(self.size)
         solution[self.outer] = outer = np.concatenate([scores.ravel(), self.lift @ u])
-        solution[self.local] = self._solve_local(local - outer @ edge)
+        solution[self.local] = self._solve_local(local - self.edge.transposed @ outer)
         return solution
 
     def reduced(self, gradient: Floats) -> Floats:
@@ -165,10 +163,26 @@ class Numbered:
     def __init__(self, part: Any) -> None:
         self.matrix = sparse.csr_array(part)
         self.places = self.matrix.data.astype(np.int64) - 1
+        self.transposed = self.matrix.T  # it shares the values
 
     def update(self, data: Floats) -> Any:
         """The part, with the matrix's present values."""
-        self.matrix.data = data[self.places]
+        self.matrix.data[:] = data[self.places]
+        return self.matrix
+
+
+class Summed:
+    """A sparse matrix of the `chosen` entries of a list, where those at one place add up."""
+
+    def __init__(self, rows: Ints, columns: Ints, chosen: Any, shape: tuple[int, int]) -> None:
+        self.chosen = np.flatnonzero(chosen)
+        keys = rows[chosen] * np.int64(shape[1]) + columns[chosen]
+        keys, self.places = np.unique(keys, return_inverse=True)
+        self.matrix = sparse.csr_array((np.ones(len(keys)), np.divmod(keys, shape[1])), shape)
+
+    def update(self, entries: Floats) -> Any:
+        """The matrix of these entries."""
+        self.matrix.data[:] = np.bincount(self.places, entries[self.chosen])
         return self.matrix
 
 
@@ -194,8 +208,8 @@ class Blocks:
         )
         scores = self.to_scores.matrix
         self.right = (
-            np.r_[row_numbers(scores) % K, port[pair]] * len(members)
-            + np.r_[scores.indices, border.col],
+            np.r_[scores.indices, border.col] * np.int64(self.n_ports)
+            + np.r_[row_numbers(scores) % K, port[pair]],
             np.r_[self.to_scores.places, border.data.astype(np.int64) - 1],
         )
         distinct, number = np.unique(block, return_inverse=True)
@@ -208,14 +222,12 @@ class Blocks:
             meeting[number][self.used],
         )
 
-    def eliminate(self, data: Floats, B: Floats) -> tuple[Ints, Ints, Floats]:
-        """Take their part from the rows' matrices B, and list what they add to the border."""
+    def eliminate(self, data: Floats, B: Floats) -> Floats:
+        """Take their part from the rows' matrices B, and give what they add at `places`."""
         self.factor.update(data)
-        solutions = np.zeros((self.n_ports, len(self.members)))
+        solutions = np.zeros((len(self.members), self.n_ports))
         solutions.ravel()[self.right[0]] = data[self.right[1]]
-        for port in solutions:
-            port[:] = self.factor.solve(port)
-        solutions = solutions.T
+        self.factor.solve_all(solutions)
         if self.first:
             B -= self.to_scores.update(data) @ solutions[:, : self.first]
-        return *self.places, -(self.to_border.update(data) @ solutions)[self.used]
+        return -np.asarray(self.to_border.update(data) @ solutions)[self.used]

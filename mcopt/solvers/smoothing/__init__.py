@@ -50,6 +50,15 @@ class Smoothing(Solver):
 
     def steps(self, problem: Problem, run: Run) -> Iterator[Step]:
         """Each step is a Newton step."""
-        from .method import Smoothed  # which imports cvxpy
+        from . import named_twin  # these import cvxpy
+        from .method import Smoothed
 
-        return Smoothed(problem, run).steps()
+        last = None
+        if (twin := named_twin.named_twin(problem)) is not None:
+            for last in named_twin.steps(problem, twin, run):
+                yield last
+        if last is not None:
+            run = run._replace(start=last.iterate())
+        for step in Smoothed(problem, run).steps():
+            count = step.iterations + (last.iterations if last else 0)
+            yield step._replace(iterations=count, passes=step.passes + (last.passes if last else 0))

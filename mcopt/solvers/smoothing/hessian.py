@@ -8,7 +8,8 @@ from ...arrays import Floats
 from ...compiled import costs
 from ...problems import Features
 from ...problems.custom.blocks import Nearby
-from ..linear_algebra import Method, cholesky, conjugate_gradients, method_costs, weighted_grams
+from ..grams import weighted_grams
+from ..linear_algebra import Method, cholesky, conjugate_gradients, method_costs
 from ..penalty_models import Curvature
 
 FLAT = 1e-13  # a loss that sees only differences of scores leaves a direction flat but for this
@@ -42,10 +43,9 @@ class RowHessians(NamedTuple):
         return X.laid_out(cholesky(H.copy)(residual.ravel()).reshape(K, d)), method
 
     def _matrix(self, curvature: Curvature, K: int, D: int) -> Floats:
-        """The blocks on and below the diagonal."""
         X = self.features.matrix
-        lines = (self.times(np.tile(unit, (X.shape[0], 1))).T for unit in np.eye(K))
-        blocks = weighted_grams(X, lines, K).reshape(K, D, K, D)
+        B = np.stack([self.times(np.tile(unit, (X.shape[0], 1))) for unit in np.eye(K)], axis=1)
+        blocks = weighted_grams(X, B).reshape(K, D, K, D)
         diagonal = np.einsum("kjkj->kj", blocks)
         diagonal += FLAT * diagonal.max(axis=0) + curvature.diagonal
         return curvature.add_remainder(blocks.reshape(K * D, K * D), K)
