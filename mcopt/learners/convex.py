@@ -18,6 +18,7 @@ class ConvexModel(Model):
     C: the weight of the loss, 1 if None; infinite for a hard margin.
     lam: in place of C, for `C = 1 / (lam * total weight)`.
     intercept: "free", "none" or "penalized".
+    constraints: a function `(W, b)` that returns cvxpy constraints, for each problem.
     solver, tol, max_iter, max_time, callback: as in `mcopt.solve`, for each problem.
     warm_start: True starts from the last fit. A single model also takes a `Solution`.
     random_state: the seed.
@@ -26,6 +27,7 @@ class ConvexModel(Model):
     C: float | None = 1.0
     lam: float | None = None
     intercept: str | None = "free"
+    constraints: Any = None
     solver: Any = "auto"
     tol: float | None = None
     max_iter: int | None = None
@@ -89,6 +91,7 @@ class ConvexModel(Model):
             "C": None if self.lam is not None and self.C == ConvexModel.C else self.C,
             "lam": self.lam,
             "intercept": "free" if self.intercept is None else self.intercept,
+            "constraints": self.constraints,
             "sample_weight": examples.weights,
         }
 

@@ -96,7 +96,6 @@ class LinearClassifier(ConvexClassifier):
     loss: Any = "crammer_singer"
     penalty: Any = "l2"
     cost: Any = None
-    constraints: Any = None
     sum_to_zero: bool = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, row_data: Any = None) -> Self:
@@ -144,7 +143,6 @@ class LinearClassifier(ConvexClassifier):
             self.loss,
             self.penalty,
             cost=self._cost(self.cost, examples),
-            constraints=self.constraints,
             row_data=examples.row_data,
             sum_to_zero=self.sum_to_zero,
             **self._problem_options(examples),

@@ -67,7 +67,7 @@ class Need(NamedTuple):
 
 ROWS = Need("features", "matrix", "a map that does not give its rows")
 TABLE = Need("risk", "table", "a custom loss")
-NORM_AND_SQUARE = Need("penalty", "project", "a custom penalty")
+NORM_AND_SQUARE = Need("penalty", "project", "a custom penalty, or none")
 
 
 @dataclass(frozen=True)

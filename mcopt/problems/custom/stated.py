@@ -23,6 +23,7 @@ class Stated:
 
     def __init__(self, value: Any, constraints: Sequence[Any], inputs: Sequence[Any]) -> None:
         self.value, self.constraints, self.inputs = value, list(constraints), list(inputs)
+        self.value, self.constraints = self.replaced({}) or (value, self.constraints)
         used = {v.id: v for part in (value, *constraints) for v in part.variables()}
         self.own = [v for v in used.values() if all(v is not known for known in inputs)]
         self.ids = internals.ids_used()
@@ -46,6 +47,8 @@ class Stated:
                 arguments = [copies[id(argument)] for argument in node.args]
                 same = all(new is old for new, old in zip(arguments, node.args, strict=True))
                 copies[id(node)] = node if same else node.copy(arguments)
+                if isinstance(node, cp.real | cp.conj) and not arguments[0].is_complex():
+                    copies[id(node)] = arguments[0]  # cvxpy cannot compile these on real numbers
         return copies[id(self.value)], [copies[id(rule)] for rule in self.constraints]
 
     def at(self, *arguments: Any) -> tuple[Any, list[Any]]:

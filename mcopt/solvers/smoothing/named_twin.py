@@ -64,17 +64,18 @@ def _candidates(problem: Problem) -> Iterator[tuple[Any, Floats | None]]:
         slopes = problem.risk.each_kind.near(FAR * (1 - np.eye(K))).slopes
         yield from ((losses.top_k(k), None) for k in np.unique((slopes > 0).sum(1)).tolist() if k)
         cost = _costs(problem)
-        yield from ((loss, cost) for loss in losses.NAMED.values() if loss.margin != "binary")
+        yield from ((loss, cost) for loss in losses.NAMED.values() if loss.margin == "relative")
 
 
 def _costs(problem: Problem) -> Floats:
-    """If only class k is ahead of the label, by `FAR`, a loss is `slope * (FAR + cost[y, k])`."""
+    """If only class k leads the label, by `FAR`, a loss rises by `slope * (FAR + cost[y, k])`."""
     K, cost = len(problem.classes), np.zeros((len(problem.classes),) * 2)
+    least = problem.risk.each_kind.near(FAR * np.eye(K)).values
     for k in range(K):
         scores = np.where(np.arange(K) == k, FAR, FAR * (np.eye(K) - 1))
         near = problem.risk.each_kind.near(scores)
         with np.errstate(all="ignore"):
-            cost[:, k] = near.values / near.slopes[:, k] - FAR
+            cost[:, k] = (near.values - least) / near.slopes[:, k] - FAR
     np.fill_diagonal(cost, 0.0)
     return cost
 
@@ -84,7 +85,7 @@ def steps(problem: Problem, twin: Problem, run: Run) -> Iterator[Step]:
     refusals = 0
     for step in Newton(handover=0.0).steps(twin, run._replace(tol=run.tol / TIGHTER)):
         iterate = partial(_translated, problem, twin, step)
-        yield step._replace(iterate=iterate, due=step.converged, polishing=False)
+        yield step._replace(iterate=iterate, due=step.converged, polishing=False, solver="")
         if (refusals := refusals + step.converged) >= PATIENCE:
             return
 
