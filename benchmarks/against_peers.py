@@ -1,4 +1,4 @@
-"""Time to an exact SVM: mcopt against LIBLINEAR, ReHLine and cvxpy.
+"""Time to an exact answer: mcopt against LIBLINEAR, ReHLine, scikit-learn and cvxpy.
 
 Ours is the whole call, from arrays to a certified gap. A peer gets its data already converted and
 the loosest tolerance that, in hindsight, comes within the same gap of the optimum.
@@ -14,11 +14,12 @@ import warnings
 from typing import NamedTuple
 
 import mcopt
+from mcopt.arrays import with_narrow_indices
 from mcopt.compiled.compiler import compile_seconds
 from mcopt.experiments.cells import Store, environment
 from mcopt.experiments.fingerprints import fingerprint
 from mcopt.experiments.measuring import Budget, arrival, best_time, climb, gap_from, prepare_peer
-from mcopt.experiments.peers import PEERS, Peer
+from mcopt.experiments.peers import PEERS, Peer, ScikitLearn
 from mcopt.experiments.watchdog import Watchdog
 
 from . import datasets
@@ -47,13 +48,34 @@ class Clarabel(Peer):
         return model.var_dict["W"].value, model.var_dict["b"].value.ravel(), None
 
 
+class LogisticRegression(ScikitLearn):
+    """One of scikit-learn's solvers. A Cholesky factor is tried only where it may win."""
+
+    tolerances, LARGEST_FACTOR = (1e-2, 1e-12), 1500
+
+    def __init__(self, solver):
+        self.name = solver
+
+    def refusal(self, problem):
+        large = self.name == "newton-cholesky" and math.prod(problem.shape) > self.LARGEST_FACTOR
+        return "so many weights" if large else None
+
+    def prepare(self, problem):
+        from sklearn import linear_model
+
+        model = linear_model.LogisticRegression(C=problem.C, solver=self.name, max_iter=10**6)
+        X = with_narrow_indices(problem.X.copy())
+        return lambda tol, seed: model.set_params(tol=tol).fit(X, problem.labels)
+
+
 class Contest(NamedTuple):
     title: str
     peers: tuple[Peer, ...]
     sets: tuple[str, ...]
     targets: dict[float, tuple[float, float]]  # gap: geometric mean and worst case
     raw: bool = False
-    binary: bool = False
+    loss: str = "crammer_singer"
+    penalty: str = "l2"
     intercept: str = "penalized"
     Cs: tuple[float, ...] | None = None
     limit: float = 10.0
@@ -62,7 +84,7 @@ class Contest(NamedTuple):
 LIBLINEAR = (PEERS["liblinear"],)
 CONTESTS = {
     "dense": Contest(
-        "LIBLINEAR `-s 4`, dense, scaled", LIBLINEAR, datasets.DENSE, {1e-6: (10, 2), 1e-3: (3, 1)}
+        "LIBLINEAR `-s 4`, dense, scaled", LIBLINEAR, datasets.DENSE, {1e-6: (30, 5), 1e-3: (15, 1)}
     ),
     "raw": Contest(
         "LIBLINEAR `-s 4`, dense, raw",
@@ -73,15 +95,37 @@ CONTESTS = {
         limit=30.0,
     ),
     "text": Contest(
-        "LIBLINEAR `-s 4`, text", LIBLINEAR, datasets.TEXT, {1e-6: (3, 1), 1e-3: (2, 1)}, limit=20.0
+        "LIBLINEAR `-s 4`, text",
+        LIBLINEAR,
+        datasets.TEXT,
+        {1e-6: (10, 2), 1e-3: (7, 1)},
+        limit=20.0,
     ),
     "binary": Contest(
         "binary SVM: the faster of LIBLINEAR `-s 3` and ReHLine",
         (*LIBLINEAR, PEERS["rehline"]),
         datasets.DENSE + datasets.TEXT,
-        {1e-6: (2, 1)},
-        binary=True,
+        {1e-6: (4, 1)},
+        loss="hinge",
         limit=4.0,
+    ),
+    "logistic": Contest(
+        "logistic: the fastest solver of `LogisticRegression`",
+        tuple(map(LogisticRegression, ("lbfgs", "newton-cg", "newton-cholesky"))),
+        datasets.DENSE + datasets.TEXT + tuple(datasets.EMBEDDINGS),
+        {1e-6: (3, 1.5)},
+        loss="logistic",
+        intercept="free",
+        Cs=(1.0, 10.0),
+    ),
+    "l1": Contest(
+        "L1 logistic: LIBLINEAR `-s 6`",
+        LIBLINEAR,
+        datasets.DENSE + datasets.TEXT,
+        {1e-6: (2, 1)},
+        loss="binary_logistic",
+        penalty="l1",
+        Cs=(1.0, 10.0),
     ),
     "cvxpy": Contest(
         "cvxpy with Clarabel, where it finishes",
@@ -127,11 +171,11 @@ class Case:
         self.contest, self.name, self.C, self.args = CONTESTS[key], name, C, args
         self.key = key
         X, y = datasets.load(name, args.folder, raw=self.contest.raw)
-        build = mcopt.binary_svm if self.contest.binary else mcopt.multiclass_svm
-        y = datasets.two_classes(y) if self.contest.binary else y
-        self.build = functools.partial(build, X, y, C, intercept=self.contest.intercept)
+        form = self.contest.loss, self.contest.penalty, C
+        y = datasets.two_classes(y) if mcopt.losses.NAMED[form[0]].margin == "binary" else y
+        self.build = functools.partial(mcopt.Problem, X, y, *form, intercept=self.contest.intercept)
         self.problem, self.known = self.build(), {}
-        self.identity = fingerprint([X, y, C, self.contest.intercept, environment()])
+        self.identity = fingerprint([X, y, form, self.contest.intercept, environment()])
 
     def saved(self, what, compute):
         store, key = self.args.out, fingerprint([self.identity, what])
@@ -157,6 +201,10 @@ class Case:
 
         result = self.saved(["optimum", min(self.contest.targets)], compute)
         return None if result["retry"] else result["dual"]
+
+    @property
+    def peers(self):
+        return [peer for peer in self.contest.peers if not peer.refusal(self.problem)]
 
     def trace(self, peer, child):
         budget = Budget(
@@ -184,7 +232,7 @@ class Case:
         """The first peer to arrive or, if none does, the one that tried longest."""
         if self.bound is None:
             return "", math.nan, False, "no certified optimum"
-        traces = {peer.name: self.trace(peer, child) for peer in self.contest.peers}
+        traces = {peer.name: self.trace(peer, child) for peer in self.peers}
         arrivals = [
             (point["seconds"], name, point["tol"])
             for name, trace in traces.items()
@@ -253,7 +301,7 @@ def draw(cases, child, path):
         for tol in (1e-1, 1e-2, 1e-3, 1e-4, 1e-6):
             seconds, solution = best_time(functools.partial(case.solve, tol), REPEATS)
             curves["mcopt, certified"].append({"seconds": seconds, "primal": solution.primal})
-        curves |= {peer.name: case.trace(peer, child)["history"] for peer in case.contest.peers}
+        curves |= {peer.name: case.trace(peer, child)["history"] for peer in case.peers}
         ax = plots.convergence(curves, optimum=case.bound, ax=figure.add_subplot(*shape, place))
         ax.set_title(f"{case.name} ({case.key}), C = {case.C:g}", fontsize="medium")
         names = [text.get_text() for text in ax.get_legend().get_texts()]
@@ -267,7 +315,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", help="the folder of data sets")
     parser.add_argument("--rows", nargs="+", choices=CONTESTS, default=list(CONTESTS))
-    parser.add_argument("--sets", nargs="+", choices=datasets.DENSE + datasets.TEXT)
+    parser.add_argument("--sets", nargs="+", choices=CONTESTS["logistic"].sets)
     parser.add_argument("--Cs", "-C", nargs="+", type=float, help="default: 0.1 1 30 (8 for text)")
     parser.add_argument("--limit", type=float, help="seconds for one run of a peer")
     parser.add_argument("--our-limit", type=float, default=60, help="seconds for one of our runs")

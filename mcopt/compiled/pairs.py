@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ..arrays import Floats, Ints
 from .compiler import inline
 from .proximal import FULL, find_threshold, proximal_step
-from .rows import Rows, row_scores, row_update
+from .rows import Rows, row_dot, row_move, row_scores, row_update
 from .terms import set_origin, spread_origin
 
 
@@ -56,6 +56,36 @@ def add_pull(
         row_update(X, pairs.rows[r], W, classes, pull, metric)
         for k in classes:
             pull[k] = 0.0
+
+
+@inline
+def lone_contrast(X: Rows, i: int, plus: int, minus: int, W: Floats) -> float:
+    """One contrast of row i's scores, whose origin is 0."""
+    if max(plus, minus) == len(W):  # no branch on which, since that is a binary row's label
+        return (1.0 if plus < minus else -1.0) * row_dot(X, i, W, min(plus, minus))
+    return row_dot(X, i, W, plus) - row_dot(X, i, W, minus)
+
+
+@inline
+def ascend_alone(
+    X: Rows, pairs: Pairs, r: int, step: float, v: float, alpha: float, metric: Floats, W: Floats
+) -> float:
+    """`ascend_block` and `add_pull` for an entry with one pair. Returns its new multiplier.
+
+    Most entries are such, and all of a binary problem's. The scores must not be centred.
+    """
+    p, i, cap = pairs.starts[r], pairs.rows[r], pairs.cap[r]
+    plus, minus = pairs.plus[p], pairs.minus[p]
+    low, high = min(plus, minus), max(plus, minus)
+    step *= 0.5 if high < len(W) else 1.0
+    a = max(alpha + step * v, 0.0) if pairs.top[r] > 0 else 0.0
+    a = min(a, cap) if pairs.power == 1 else a * cap / (cap + step / 2)
+    if a != alpha:
+        change = a - alpha if plus < minus else alpha - a
+        row_move(X, i, W, low, change, metric)
+        if high < len(W):
+            row_move(X, i, W, high, -change, metric)
+    return a
 
 
 @inline

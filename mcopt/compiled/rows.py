@@ -5,6 +5,7 @@ feature by feature (Fortran order) for sparse ones. `Features.zeros` makes such 
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from numba.extending import overload
 
 from ..arrays import Floats, Ints
 from .compiler import INLINE_OPTIONS, Function, inline
-from .lanes import LANES, fma, load, prefetch, splat, store, total
+from .lanes import LANES, fma, load, load_widened, prefetch, splat, store, total
 
 AHEAD = 3  # rows between a prefetch and its use
 LANES_PER_SCALAR = 6  # classes that a vector loop scores in the time that a scalar loop scores one
@@ -25,6 +26,17 @@ class Dense(NamedTuple):
     rows: Ints
 
 
+class Narrow(NamedTuple):
+    """Row i is `values[rows[i]] - shift`, for single-precision values that stay where they are.
+
+    `shift` may be the longer: a last entry of -1 makes a constant feature.
+    """
+
+    values: Any
+    shift: Floats
+    rows: Ints
+
+
 class Sparse(NamedTuple):
     """Row i is row `rows[i]` of a CSR matrix."""
 
@@ -34,20 +46,34 @@ class Sparse(NamedTuple):
     rows: Ints
 
 
-Rows = Dense | Sparse
+Rows = Dense | Narrow | Sparse
 
 
-def _or_sparse(sparse: Callable[..., Any]) -> Callable[[Function], Function]:
-    """Make the decorated function callable in kernels, with `sparse` run for sparse rows."""
+def _unless(kind: type, special: Callable[..., Any]) -> Callable[[Function], Function]:
+    """Make the decorated function callable in kernels, with `special` run for rows of one kind."""
 
-    def register(dense: Function) -> Function:
+    def register(usual: Function) -> Function:
         def choose(*kinds: Any) -> Any:
-            return sparse if kinds[0].instance_class is Sparse else dense
+            return special if kinds[0].instance_class is kind else usual
 
-        overload(dense, strict=False, jit_options=INLINE_OPTIONS)(choose)
-        return dense
+        overload(usual, strict=False, jit_options=INLINE_OPTIONS)(choose)
+        return usual
 
     return register
+
+
+_or_sparse = partial(_unless, Sparse)
+
+
+def _narrow_part(X: Any, x: int, j: int, count: int) -> Any:
+    stored = load_widened(X.values, x + j, X.values.shape[1] - j)
+    return fma(splat(-1.0), load(X.shift, j, count), stored)
+
+
+@_unless(Narrow, _narrow_part)
+def _part(X: Any, x: int, j: int, count: int) -> Any:
+    """`count` features from the j-th on, of the dense row that starts at x."""
+    return load(X.values, x + j, count)
 
 
 @inline
@@ -71,12 +97,12 @@ def _sparse_dot(X: Any, i: int, W: Floats, k: int) -> float:
 def row_dot(X: Any, i: int, W: Floats, k: int) -> float:
     """`W[k] . x_i`."""
     d = W.shape[1]
-    x, w, j = X.rows[i] * d, k * d, 0
+    x, w, j = X.rows[i] * X.values.shape[1], k * d, 0
     even, odd = splat(0.0), splat(0.0)
     while j + LANES < d:
-        odd, even = even, fma(load(X.values, x + j, LANES), load(W, w + j, LANES), odd)
+        odd, even = even, fma(_part(X, x, j, LANES), load(W, w + j, LANES), odd)
         j += LANES
-    odd = fma(load(X.values, x + j, d - j), load(W, w + j, d - j), odd)
+    odd = fma(_part(X, x, j, d - j), load(W, w + j, d - j), odd)
     return total(fma(splat(1.0), even, odd))  # type: ignore[no-any-return]
 
 
@@ -89,11 +115,27 @@ def _sparse_add(X: Any, i: int, W: Floats, k: int, factor: float) -> None:
 def row_add(X: Any, i: int, W: Floats, k: int, factor: float) -> None:
     """`W[k] += factor * x_i`."""
     d = W.shape[1]
-    x, w, j, f = X.rows[i] * d, k * d, 0, splat(factor)
+    x, w, j, f = X.rows[i] * X.values.shape[1], k * d, 0, splat(factor)
     while j + LANES < d:
-        store(W, w + j, LANES, fma(f, load(X.values, x + j, LANES), load(W, w + j, LANES)))
+        store(W, w + j, LANES, fma(f, _part(X, x, j, LANES), load(W, w + j, LANES)))
         j += LANES
-    store(W, w + j, d - j, fma(f, load(X.values, x + j, d - j), load(W, w + j, d - j)))
+    store(W, w + j, d - j, fma(f, _part(X, x, j, d - j), load(W, w + j, d - j)))
+
+
+def _sparse_move(X: Any, i: int, W: Floats, k: int, factor: float, metric: Floats) -> None:
+    for p in _stored(X, i):
+        column = X.columns[p]
+        W[np.uint64(k), column] += factor * X.values[p] * metric[column]
+
+
+@_or_sparse(_sparse_move)
+def row_move(X: Any, i: int, W: Floats, k: int, factor: float, metric: Floats) -> None:
+    """`W[k] += factor * metric * x_i`."""
+    d = W.shape[1]
+    x, w, f = X.rows[i] * X.values.shape[1], k * d, splat(factor)
+    for j in range(0, d, LANES):
+        part = fma(_part(X, x, j, d - j), load(metric, j, d - j), splat(-0.0))
+        store(W, w + j, d - j, fma(f, part, load(W, w + j, d - j)))
 
 
 def _sparse_square(X: Any, i: int, metric: Floats) -> float:
@@ -108,7 +150,7 @@ def row_square(X: Any, i: int, metric: Floats) -> float:
     """`sum_j metric[j] * x_ij ** 2`."""
     d, result = len(metric), splat(0.0)
     for j in range(0, d, LANES):
-        x = load(X.values, X.rows[i] * d + j, d - j)
+        x = _part(X, X.rows[i] * X.values.shape[1], j, d - j)
         result = fma(x, fma(x, load(metric, j, d - j), splat(-0.0)), result)
     return total(result)  # type: ignore[no-any-return]
 
@@ -141,12 +183,12 @@ def _sparse_scores(X: Any, i: int, W: Floats, classes: Ints, scores: Floats) -> 
 def row_scores(X: Any, i: int, W: Floats, classes: Ints, scores: Floats) -> None:
     """`scores[k] = W[k] . x_i` for k in `classes`, and perhaps for other classes too."""
     d, c = W.shape[1], 0
-    x = X.rows[i] * d
+    x = X.rows[i] * X.values.shape[1]
     while c + 3 <= len(classes):  # three classes share each load of the row
         k0, k1, k2 = classes[c], classes[c + 1], classes[c + 2]
         first = second = third = splat(0.0)
         for j in range(0, d, LANES):
-            part = load(X.values, x + j, d - j)
+            part = _part(X, x, j, d - j)
             first = fma(part, load(W, k0 * d + j, d - j), first)
             second = fma(part, load(W, k1 * d + j, d - j), second)
             third = fma(part, load(W, k2 * d + j, d - j), third)
@@ -161,11 +203,8 @@ def _sparse_update(
     K = len(W)
     if not _worth_sweeping(W, len(classes)):
         for k in classes:
-            factor = factors[k]
-            if factor != 0.0:
-                for p in _stored(X, i):
-                    column = X.columns[p]
-                    W[k, column] += factor * X.values[p] * metric[column]
+            if factors[k] != 0.0:
+                row_move(X, i, W, k, factors[k], metric)
         return
     for c in range(0, K, 3 * LANES):
         n0, n1, n2 = K - c, K - c - LANES, K - c - 2 * LANES
@@ -182,14 +221,9 @@ def _sparse_update(
 @_or_sparse(_sparse_update)
 def row_update(X: Any, i: int, W: Floats, classes: Ints, factors: Floats, metric: Floats) -> None:
     """`W[k] += factors[k] * metric * x_i` for k in `classes`. The other factors must be zero."""
-    d = W.shape[1]
-    x = X.rows[i] * d
     for k in classes:
         if factors[k] != 0.0:
-            f, w = splat(factors[k]), k * d
-            for j in range(0, d, LANES):
-                part = fma(load(X.values, x + j, d - j), load(metric, j, d - j), splat(-0.0))
-                store(W, w + j, d - j, fma(f, part, load(W, w + j, d - j)))
+            row_move(X, i, W, k, factors[k], metric)
 
 
 def _sparse_prefetch(X: Any, i: int) -> None:
@@ -204,4 +238,4 @@ def row_prefetch(X: Any, i: int) -> None:
     """Start to bring the head of row i into the cache."""
     d = X.values.shape[1]
     for j in range(0, min(d + LANES - 1, 8 * LANES), LANES):
-        prefetch(X.values, X.rows[i] * d + j)
+        prefetch(X.values, X.rows[i] * X.values.shape[1] + j)

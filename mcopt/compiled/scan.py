@@ -15,7 +15,7 @@ from ..arrays import EPSILON, HUGE, TINY, Floats, Ints
 from . import terms
 from .compiler import bare_kernel, inline
 from .lanes import LANES, prefetch
-from .pairs import Pairs, add_pull, ascend_block
+from .pairs import Pairs, add_pull, ascend_alone, ascend_block, lone_contrast
 from .proximal import FULL
 from .records import Record, record
 from .rows import AHEAD, Rows, row_prefetch, row_scores, row_square
@@ -45,7 +45,7 @@ class Progress(Record):
     stretch: float  # the multiple of the weights that these two describe
     budget: float  # the most that a row's multipliers can sum to
     random: int  # the state of the shuffles, an odd number
-    needed: int  # pairs that the next scan may find
+    used: int  # slots of the pool of multipliers
     most_rows: int  # that one call may scan, so that it can be interrupted
     # The scan under way, or else the last:
     listed: int  # rows to scan
@@ -58,10 +58,15 @@ class Progress(Record):
 
 
 class RowState(NamedTuple):
-    """What is known of every row, as of its last scan."""
+    """What is known of every row, as of its last scan.
 
-    alpha: Floats  # n x m multipliers
-    support: Ints  # how many of them can be positive
+    Row i has `count` multipliers, in the slots of a pool from `first` on, where it has room for
+    `capacity`. One that outgrows its room moves to the pool's end. Slots out of use hold zeros.
+    """
+
+    slots: Ints  # for each row: first, count, capacity
+    columns: Ints  # for each slot: its contrast, in order within a row
+    alpha: Floats  # and its multiplier
     cost: Floats  # its term of the objective
     clearance: Floats  # how far a typical row's violations can move before a multiplier would
     length: Floats  # 1, or how many times further an outlier's violations move
@@ -70,7 +75,7 @@ class RowState(NamedTuple):
 class Values(NamedTuple):
     """The numbers that go with a list of pairs."""
 
-    places: Ints  # in the flattened n x m multipliers
+    places: Ints  # in the pool of multipliers
     target: Floats
     v: Floats  # the violations at the scan
     alpha: Floats
@@ -95,15 +100,38 @@ class Workspace(NamedTuple):
         """Room for `size` pairs."""
         n, m = len(table.line), table.target.shape[1]
         rows, order, starts = *np.empty((2, n), np.int64), np.zeros((3, n + 1), np.uint32)
-        classes = np.empty(n * K if table.centred else min(2 * size, n * K), np.uint32)
-        ends, (cap, step) = np.empty((2, size), np.uint32), np.empty((2, n))
+        classes = np.empty(n * K if table.centred else 2 * size, np.uint32)
+        plus, minus, cap, step = (
+            np.empty(size, np.uint32),
+            np.empty(size, np.uint32),
+            *np.empty((2, n)),
+        )
         return cls(
-            Pairs._make([rows, *starts, cap, *ends, classes, table.power, table.centred]),
+            Pairs._make([rows, *starts, cap, plus, minus, classes, table.power, table.centred]),
             Values._make([np.empty(size, np.int64), *np.empty((3, size)), step]),
-            order, np.zeros(K + 1), np.zeros(K + 1), np.empty((4, m)),
+            order, np.zeros(K + 1), np.zeros(K + 1), np.zeros((5, m)),
             np.empty(m + LANES, np.uint32), np.arange(K, dtype=np.uint32),
             np.empty(K + 1, np.int64),
         )  # fmt: skip
+
+    def enlarged(self, size: int) -> "Workspace":
+        """The same contents, with room for `size` pairs."""
+        pairs, values = self.pairs, self.values
+        return self._replace(
+            pairs=pairs._replace(
+                plus=padded(pairs.plus, size),
+                minus=padded(pairs.minus, size),
+                classes=pairs.classes if pairs.centred else padded(pairs.classes, 2 * size),
+            ),
+            values=Values._make([*(padded(a, size) for a in values[:-1]), values.step]),
+        )
+
+
+def padded(array: Ints, size: int) -> Ints:
+    """A vector with zeros added, up to this size."""
+    longer = np.zeros(size, array.dtype)
+    longer[: len(array)] = array
+    return longer
 
 
 @bare_kernel
@@ -130,8 +158,10 @@ def scan(
             shuffle(room.order[: progress.listed], progress)
     first = progress.listed - progress.unscanned
     rows = room.order[first : min(first + progress.most_rows, progress.listed)]
-    _pack(X, table, U, row_state, room, progress, metric, rows, reach)
-    progress.unscanned -= len(rows)
+    if len(U) == 1 and table.power != LOGISTIC:
+        _pack_binary(X, table, U, row_state, room, progress, metric, rows, reach)
+    else:
+        _pack(X, table, U, row_state, room, progress, metric, rows, reach)
     if not progress.unscanned:
         if len(metric):  # weights that move during the scan need some room to spare
             progress.shortfall *= 2
@@ -170,12 +200,10 @@ def _estimate(
     table: Table, row_state: RowState, progress: Progress, penalty: float, gap: float
 ) -> None:
     """Where every margin is all but met, scaling the weights up may beat paying the loss."""
-    n, risk, support, shortfall = len(row_state.cost), 0.0, 0, progress.shortfall
+    n, risk, shortfall = len(row_state.cost), 0.0, progress.shortfall
     unseen = -progress.losing  # shrunk rows with a loss, whose shortfall is not known
     for i in range(n):
-        risk, support = risk + row_state.cost[i], support + row_state.support[i]
-        unseen += row_state.cost[i] > 0
-    progress.needed = min(2 * support + NEWCOMERS * n, row_state.alpha.size)
+        risk, unseen = risk + row_state.cost[i], unseen + (row_state.cost[i] > 0)
     dual, risk = penalty + risk - gap, risk if table.cap[0] < math.inf else math.inf
     progress.stretch = 1.0
     if shortfall < STRETCHABLE and table.power == 1 and not unseen:
@@ -202,17 +230,24 @@ def _pack(
     usual_reach: float,
 ) -> None:
     """Add to the working set the pairs of these rows that are within reach of a kink."""
-    K, m, pairs, values = len(U), row_state.alpha.shape[1], room.pairs, room.values
+    K, m, pairs, values = len(U), table.target.shape[1], room.pairs, room.values
     s, space, columns, seen = room.scores, room.space, room.columns, room.seen
     for k in range(K):
         seen[k] = -1
     r, p, slack, worst = progress.entries, progress.size, progress.slackness, progress.shortfall
-    c = np.int64(pairs.class_starts[r])
+    c, slots, pool = np.int64(pairs.class_starts[r]), row_state.slots, row_state.alpha
     for place in range(len(rows)):
+        if progress.used + m > len(pool) or p + m > len(values.places):
+            break  # for the caller to make room
+        progress.unscanned -= 1
         i, ahead = rows[place], rows[min(place + AHEAD, len(rows) - 1)]
         row_prefetch(X, ahead)
-        for j in range(0, min(m + LANES - 1, 4 * LANES), LANES):
-            prefetch(row_state.alpha, ahead * m + j)
+        prefetch(slots, 3 * np.int64(rows[min(place + 2 * AHEAD, len(rows) - 1)]))
+        prefetch(pool, slots[ahead, 0])
+        prefetch(row_state.columns, slots[ahead, 0])
+        held = range(slots[i, 0], slots[i, 0] + slots[i, 1])
+        for q in held:
+            space[4, row_state.columns[q]] = pool[q]
         g, cap, length = table.line[i], table.cap[i], row_state.length[i]
         reach = usual_reach * length
         row_scores(X, i, U, room.everyone, s)
@@ -220,13 +255,14 @@ def _pack(
         floor = -reach if table.power != LOGISTIC else ABSENT / 2
         if table.top == 1 and table.power == 1:  # only the most violated contrasts can matter
             floor += terms.largest(space[3])
-        count, rest = terms.shortlist(space[3], floor, row_state.alpha[i], columns)
+        count, rest = terms.shortlist(space[3], floor, space[4], columns)
         if count == 0:
             row_state.cost[i], row_state.clearance[i] = 0.0, -rest / length
             continue
         v, a, score = space[0, :count], space[1, :count], space[2, :count]
         for j in range(count):
-            v[j], a[j] = space[3, columns[j]], row_state.alpha[i, columns[j]]
+            v[j], a[j] = space[3, columns[j]], space[4, columns[j]]
+            space[4, columns[j]] = 0.0
             slack -= a[j] * v[j]
             if v[j] > 0:
                 worst = max(worst, v[j] / table.target[g, columns[j]] / length)
@@ -235,32 +271,35 @@ def _pack(
             slack += row_state.cost[i] + terms.conjugate(a, cap, table.top, table.power)
             progress.losing += row_state.cost[i] > 0
 
-        clearance = _choose(v, a, cap, table.top, table.power, reach, score)
+        step = 0.0
+        if len(metric) and table.top > 1:
+            step = _step(X, i, metric, cap)
+        clearance = _choose(v, a, cap, table.top, table.power, reach, step, score)
         row_state.clearance[i] = min(clearance, floor + reach - rest) / length
         if clearance >= reach:
             continue
         first, top, seen[K] = p, table.top, r
+        q = _make_room(row_state, progress, i, a, score, reach, m)
         if table.centred:
             for k in range(K):
                 pairs.classes[c], seen[k], c = k, r, c + 1
         for j in range(count):
+            if score[j] < reach or a[j] > 0:
+                row_state.columns[q], pool[q], q = columns[j], a[j], q + 1
             if score[j] >= reach:
                 top -= a[j] > 0
                 continue
             plus, minus = table.plus[g, columns[j]], table.minus[g, columns[j]]
-            pairs.plus[p], pairs.minus[p], values.places[p] = plus, minus, i * m + columns[j]
+            pairs.plus[p], pairs.minus[p], values.places[p] = plus, minus, q - 1
             values.target[p], values.v[p], values.alpha[p] = table.target[g, columns[j]], v[j], a[j]
             v[p - first], p = v[j], p + 1
             for k in (plus, minus):
                 if seen[k] != r:
                     pairs.classes[c], seen[k], c = k, r, c + 1
-        row_state.support[i] = p - first + table.top - top
         pairs.rows[r], pairs.cap[r], pairs.top[r] = i, cap, top
         pairs.starts[r + 1], pairs.class_starts[r + 1] = p, c
         if len(metric):
-            values.step[r] = step = 1 / max(
-                row_square(X, i, metric), 1 / LONGEST_STEP / min(cap, HUGE)
-            )
+            values.step[r] = step = step or _step(X, i, metric, cap)
             ascend_block(pairs, r, K, step, v[: p - first], values.alpha[first:p], a)
             add_pull(X, pairs, r, v[: p - first], metric, room.pull, U)
         r += 1
@@ -269,8 +308,87 @@ def _pack(
 
 
 @inline
+def _pack_binary(
+    X: Rows,
+    table: Table,
+    U: Floats,
+    row_state: RowState,
+    room: Workspace,
+    progress: Progress,
+    metric: Floats,
+    rows: Ints,
+    reach: float,
+) -> None:
+    """`_pack` for a hinge on one score, where row i has one pair, and its multiplier slot i."""
+    pairs, values, r = room.pairs, room.values, progress.entries
+    slack, worst, losing = progress.slackness, progress.shortfall, progress.losing
+    for place in range(len(rows)):
+        i = rows[place]
+        row_prefetch(X, rows[min(place + AHEAD, len(rows) - 1)])
+        g, cap, length, a = table.line[i], table.cap[i], row_state.length[i], row_state.alpha[i]
+        plus, minus, target = table.plus[g, 0], table.minus[g, 0], table.target[g, 0]
+        v = target - lone_contrast(X, i, plus, minus, U)
+        hinge, full = max(v, 0.0), cap if table.power == 1 else math.inf
+        cost = (
+            cap * hinge * (1.0 if table.power == 1 else hinge) / length if cap < math.inf else 0.0
+        )
+        slack += cost - a * v + (0.0 if table.power == 1 else a * a / (4 * cap))
+        worst, losing = max(worst, hinge / target / length), losing + (cost > 0)
+        clearance = (-v if a == 0 else v if a >= full else 0.0) / length
+        row_state.cost[i], row_state.clearance[i] = cost, clearance
+        if clearance >= reach:
+            continue
+        pairs.rows[r], pairs.cap[r], pairs.top[r], pairs.classes[r] = i, cap, 1, 0
+        pairs.plus[r], pairs.minus[r] = plus, minus
+        pairs.starts[r + 1] = pairs.class_starts[r + 1] = r + 1
+        if len(metric):
+            values.step[r] = step = _step(X, i, metric, cap)
+            a = ascend_alone(X, pairs, r, step, v, a, metric, U)
+        values.places[r], values.target[r], values.v[r], values.alpha[r] = i, target, v, a
+        r += 1
+    progress.entries = progress.size = r
+    progress.slackness, progress.shortfall, progress.losing = slack, worst, losing
+    progress.unscanned -= len(rows)
+
+
+@inline
+def _step(X: Rows, i: int, metric: Floats, cap: float) -> float:
+    return 1 / max(row_square(X, i, metric), 1 / LONGEST_STEP / min(cap, HUGE))
+
+
+@inline
+def _make_room(
+    row_state: RowState,
+    progress: Progress,
+    i: int,
+    a: Floats,
+    distance: Floats,
+    reach: float,
+    m: int,
+) -> int:
+    """Empty slots for row i's multipliers that are positive or within reach. Returns the first."""
+    slots, count = row_state.slots, 0
+    for j in range(len(a)):
+        count += (distance[j] < reach) | (a[j] > 0)
+    for q in range(slots[i, 0], slots[i, 0] + slots[i, 1]):
+        row_state.alpha[q] = 0.0
+    if count > slots[i, 2]:
+        slots[i, 0], slots[i, 2] = progress.used, min(2 * count, m)
+        progress.used += slots[i, 2]
+    slots[i, 1] = count
+    return slots[i, 0]  # type: ignore[no-any-return]
+
+
+@inline
 def _choose(
-    v: Floats, a: Floats, cap: float, top: int, power: int, reach: float, distance: Floats
+    v: Floats,
+    a: Floats,
+    cap: float,
+    top: int,
+    power: int,
+    reach: float,
+    step: float,
+    distance: Floats,
 ) -> float:
     """How far each pair is from moving, and the least of that. Surplus newcomers are put off.
 
@@ -290,7 +408,7 @@ def _choose(
         if power == LOGISTIC:
             distance[j] = ABSENT
         rising, nearest = rising + (a[j] == 0 and distance[j] < reach), min(nearest, distance[j])
-    room = max(NEWCOMERS, support)
+    room = max(NEWCOMERS, support, int(min(step * most / cap, top)))  # all that a step would fill
     if rising > room and power != LOGISTIC:
         for j in range(len(v)):
             distance[j] = math.inf if a[j] == 0 else distance[j]

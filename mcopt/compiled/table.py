@@ -33,3 +33,7 @@ class Table(NamedTuple):
     power: int
     centred: bool
     aligned: bool
+
+    def part(self, rows: slice) -> "Table":
+        """The table of a block of rows."""
+        return Table(self.line[rows], *self[1:4], self.cap[rows], *self[5:])

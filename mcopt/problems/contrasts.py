@@ -12,11 +12,17 @@ from ..compiled.compiler import bare_kernel, inline
 from ..compiled.lanes import LANES, load, store
 from ..compiled.table import ABSENT, LOGISTIC, Table
 from ..proofs import contrasts as proofs
+from ..proofs.blocks import by_blocks
 from ..proofs.contrasts import Multipliers
 from ..proofs.parts import Minorant, Risk
 from ..proofs.rounding import UNIT, Enclosure
 from . import repair
 from .description import Description
+from .features import Features
+from .listed import Listed
+
+LARGE = 2**19  # scores, past which a hinge holds nothing of their size
+LISTING = 6  # entries of an array that cost as much as one of a list
 
 
 class Contrasts(Risk):
@@ -28,6 +34,8 @@ class Contrasts(Risk):
         self.table, self.divisor, self.one_slack = table, divisor, one_slack
         self.n_scores, self.norms = problem.shape[0], problem.features.norms
         self.shape = len(table.line), table.target.shape[1]  # of the multipliers
+        many = len(table.line) * self.n_scores > LARGE and self.n_scores > LISTING
+        self.is_large = many and table.power != LOGISTIC and isinstance(problem.features, Features)
 
     @cached_property
     def resolution(self) -> float:  # type: ignore[override]
@@ -39,10 +47,10 @@ class Contrasts(Risk):
         at_zero = self._evaluate(table._replace(line=lines), zeros)
         return 2 * UNIT * float(table.cap @ at_zero[table.line])
 
-    def violations(self, scores: Floats) -> Floats:
-        """By how much each contrast falls short of its target."""
-        v = np.empty(self.shape)
-        _violations(self.table, np.ascontiguousarray(scores), v, np.empty(self.n_scores + 1))
+    def violations(self, scores: Floats, rows: slice = slice(None)) -> Floats:
+        """By how much each contrast falls short of its target, given the scores of these rows."""
+        v, s = np.empty((len(scores), self.shape[1])), np.empty(self.n_scores + 1)
+        _violations(self.table.part(rows), np.ascontiguousarray(scores), v, s)
         return v
 
     def losses(self, scores: Floats) -> Floats:
@@ -56,18 +64,26 @@ class Contrasts(Risk):
         self._evaluate(table, scores, slopes)
         return slopes / self.divisor
 
-    def slacks(self, scores: Floats) -> Floats:
+    def slacks(self, scores: Floats) -> Any:
         """One slack per row, or per contrast where the loss adds up several."""
         if self.table.power == LOGISTIC:
             return self.losses(scores)
-        if not self.one_slack:
+        if self.one_slack:
+            return self._evaluate(self.table._replace(top=1, power=1), scores)
+        if not self.is_large:
             return np.maximum(self.violations(scores), 0.0)
-        return self._evaluate(self.table._replace(top=1, power=1), scores)
+        return Listed.stacked(
+            by_blocks(lambda rows, s: Listed.of(np.maximum(self.violations(s, rows), 0.0)), scores)
+        )
 
     def _evaluate(self, table: Table, scores: Floats, slopes: Floats | None = None) -> Floats:
-        losses, slopes = np.empty(len(scores)), np.empty((0, 0)) if slopes is None else slopes
-        scratch = np.empty(self.n_scores + 1), *np.empty((2, self.shape[1]))
-        _evaluate(table, np.ascontiguousarray(scores), losses, slopes, *scratch)
+        losses, wanted = np.empty(len(scores)), np.empty((0, 0)) if slopes is None else slopes
+
+        def evaluate(rows: slice, block: Floats) -> None:
+            scratch = np.empty(self.n_scores + 1), *np.empty((2, self.shape[1]))
+            _evaluate(table.part(rows), block, losses[rows], wanted[rows], *scratch)
+
+        by_blocks(evaluate, scores)
         return losses
 
     def upper(self, scores: Enclosure) -> float:
@@ -76,7 +92,11 @@ class Contrasts(Risk):
 
     def minorant(self, multipliers: Multipliers, precise: bool = False) -> Minorant | None:
         """The plane that repaired multipliers give."""
-        return proofs.minorant(self.table, self.n_scores, multipliers, precise)
+        listed = self._are_few(multipliers) and not (precise or self.table.centred)
+        return proofs.minorant(self.table, self.n_scores, multipliers, precise, listed)
+
+    def _are_few(self, multipliers: Multipliers) -> bool:
+        return self.is_large and LISTING * len(multipliers.values) < math.prod(self.shape)
 
     def rebalancing(self, minorant: Minorant, net: Floats) -> tuple[float, float]:
         """What exact balance would cost."""
@@ -84,20 +104,25 @@ class Contrasts(Risk):
 
     def repair(self, multipliers: Any, balanced: bool) -> Multipliers:
         """The nearest multipliers that are feasible (and balanced)."""
-        if np.size(multipliers) != math.prod(self.shape):
-            raise ValueError(f"multipliers must have shape {self.shape}, not {multipliers.shape}")
-        given = np.require(multipliers, np.float64, ["C", "W"]).reshape(self.shape)
+        if math.prod(shape := np.shape(multipliers)) != math.prod(self.shape):
+            raise ValueError(f"multipliers must have shape {self.shape}, not {shape}")
+        given = self.listed(multipliers)
         return repair.repaired(self.table, self.n_scores, given, balanced, self.norms)
+
+    def listed(self, multipliers: Any) -> Listed:
+        """A solver's multipliers, in whichever form they came."""
+        if isinstance(multipliers, Listed):
+            return multipliers
+        return Listed.of(np.asarray(multipliers, np.float64).reshape(self.shape))
 
     def steer(self, multipliers: Multipliers, basis: Floats, change: Floats) -> Multipliers:
         """Nearby multipliers, whose `pull' basis` is greater by `change`."""
         return repair.steered(self.table, multipliers, basis, change)
 
-    def reported(self, multipliers: Multipliers) -> Floats:
-        """The multipliers as an array, rows by contrasts."""
-        dense = np.zeros(self.shape)
-        dense[repair.rows_of(multipliers), multipliers.columns] = multipliers.values
-        return dense
+    def reported(self, multipliers: Multipliers) -> Any:
+        """The multipliers as an array, rows by contrasts; or listed, if that would be large."""
+        listed = Listed(*multipliers[:3], self.shape[1])
+        return listed if self._are_few(multipliers) else np.asarray(listed)
 
     def feasible(self, multipliers: Floats) -> tuple[Floats, Floats]:
         """For a solver to start from: these multipliers made feasible, and their pull."""

@@ -14,9 +14,9 @@ from scipy import linalg, sparse
 from ..arrays import Floats, Ints
 from ..compiled import terms
 from ..compiled.compiler import bare_kernel
-from ..compiled.lanes import LANES
 from ..compiled.table import ABSENT, LOGISTIC, Table
 from ..proofs.contrasts import Multipliers
+from .listed import Listed
 
 NEGLIGIBLE = 1e-12  # a multiplier this small beside the others is a solver's rounding error
 LARGEST = 1e200  # a larger one has diverged, and its sums would overflow
@@ -24,19 +24,16 @@ LEAST_ROOM = 1e-4  # a full multiplier moves only if it must, since the caps the
 SINGULAR = 1e-13  # the relative curvature below which no multiplier is held to move a direction
 
 
-def repaired(table: Table, K: int, given: Floats, balanced: bool, norms: Floats) -> Multipliers:
+def repaired(table: Table, K: int, given: Listed, balanced: bool, norms: Floats) -> Multipliers:
     """`given`, clipped to its feasible set. `norms` are those of the rows of X."""
-    starts, flows = np.zeros(len(given) + 1, np.int64), np.zeros((K + 1, K + 1))
-    columns, values = np.empty(given.size + LANES, np.uint32), np.empty(given.size)
-    _clip(table, given, starts, columns, values, flows)
-    a = Multipliers(starts, columns[: starts[-1]], values[: starts[-1]], np.zeros(starts[-1]))
+    a = Multipliers(given.starts, given.columns, given.values.copy(), np.zeros(len(given.values)))
+    flows = np.zeros((K + 1, K + 1) if balanced else (0, 0))
+    _clip(table, a, flows)
     if balanced:
         _keep_shares(table, a, balanced_shares(flows, table.centred))
-    largest = a.values.max(initial=0.0)
-    if (
-        table.power != LOGISTIC
-        and a.values.min(initial=np.inf, where=a.values > 0) < NEGLIGIBLE * largest
-    ):
+    if table.power == LOGISTIC:
+        return a
+    if a.values.min(initial=np.inf) < NEGLIGIBLE * (largest := a.values.max(initial=0.0)):
         rows = rows_of(a)  # a light row, or a long one, needs only a small multiplier
         small, pulls = (
             a.values < NEGLIGIBLE * np.minimum(table.cap[rows], largest),
@@ -97,21 +94,16 @@ def steered(table: Table, a: Multipliers, basis: Floats, change: Floats) -> Mult
 
 
 @bare_kernel
-def _clip(
-    table: Table, given: Floats, starts: Ints, columns: Ints, values: Floats, flows: Floats
-) -> None:
-    """List the feasible multipliers, and add them up by the classes that they pull apart."""
-    for i in range(len(given)):
-        g, first = table.line[i], starts[i]
-        starts[i + 1] = end = first + terms.nonzero(given[i], columns[first:])
+def _clip(table: Table, a: Multipliers, flows: Floats) -> None:
+    """Make the multipliers feasible, and add them up by the classes that they pull apart."""
+    for i in range(len(table.line)):
+        g, first, end = table.line[i], a.starts[i], a.starts[i + 1]
         for p in range(first, end):
-            j = columns[p]
-            values[p] = given[i, j] if given[i, j] < LARGEST else 0.0
-            if table.target[g, j] == ABSENT:
-                values[p] = 0.0
-        terms.make_feasible(values[first:end], table.cap[i], table.top, table.power)
-        for p in range(first, end):
-            flows[table.plus[g, columns[p]], table.minus[g, columns[p]]] += values[p]
+            if not a.values[p] < LARGEST or table.target[g, a.columns[p]] == ABSENT:
+                a.values[p] = 0.0
+        terms.make_feasible(a.values[first:end], table.cap[i], table.top, table.power)
+        for p in range(first, end if len(flows) else first):
+            flows[table.plus[g, a.columns[p]], table.minus[g, a.columns[p]]] += a.values[p]
 
 
 @bare_kernel

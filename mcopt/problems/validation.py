@@ -47,13 +47,16 @@ def frozen(array: Any, copy: bool = False) -> Any:
     return array
 
 
-def as_matrix(X: Any, check: bool = True) -> Any:
+def as_matrix(X: Any, check: bool = True, narrow: bool = False) -> Any:
     """`X` as a float64 array or a canonical CSR array, sharing its memory where possible.
 
-    Its values are read only to `check` them.
+    Its values are read only to `check` them. If `narrow`, it is a float32 array and stays one.
     """
     limit = LARGEST_FEATURE if check else None
-    matrix = _as_csr(X, limit) if sparse.issparse(X) else as_floats(X, "X", limit)
+    if narrow:
+        matrix = np.asarray(X, order="C")
+    else:
+        matrix = _as_csr(X, limit) if sparse.issparse(X) else as_floats(X, "X", limit)
     if matrix.ndim != 2:
         raise ValueError(f"X must be 2-D, rows by features, but has shape {matrix.shape}")
     if 0 in matrix.shape:

@@ -14,12 +14,14 @@ caller asks for `precise` products, which need the map's `matrix`.
 
 import math
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from ..arrays import Floats, column_peaks
 from . import contrasts, rounding
+from .blocks import Deferred
 from .parts import Minorant, Objective
 from .rounding import UNIT, Enclosure, gamma, up
 
@@ -29,8 +31,11 @@ def scores(problem: Objective, W: Floats, b: Floats, precise: bool = False) -> E
     X = problem.features
     if precise:
         return rounding.product(X.matrix, [np.vstack([W.T, b])])
-    values = X.apply(W)
-    values += b
+    if getattr(problem.risk, "is_large", False):
+        values: Any = Deferred(X, W, b)
+    else:
+        values = X.apply(W)
+        values += b
     sizes = X.norms * rounding.norms(W, axis=1).max() + np.abs(b).max()  # by Cauchy and Schwarz
     return Enclosure(values, gamma(X.width + 1) * sizes[:, None] + rounding.TINY)
 

@@ -10,10 +10,14 @@ from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from ..arrays import Floats, Ints
+from ..compiled import costs
 from ..compiled.compiler import strict
 from ..compiled.table import ABSENT, LOGISTIC, Table
+from ..compiled.threads import in_parallel, split
+from .blocks import by_blocks
 from .parts import Minorant
 from .rounding import TINY, UNIT, Enclosure, gamma, total, two_product, two_sum, up
 
@@ -35,10 +39,15 @@ class Multipliers(NamedTuple):
 def largest_losses(table: Table, scores: Enclosure) -> Floats:
     """Each row's loss at a cap of 1, at its worst scores, to a relative `gamma(2 m + 8)`."""
     (n, K), m = scores.value.shape, table.target.shape[1]
-    losses, (values, errors) = np.empty(n), map(np.ascontiguousarray, scores)
+    losses, errors = np.empty(n), np.ascontiguousarray(scores.error)
     if not errors.max() < math.sqrt(1 / TINY):  # the scores may have overflowed
         return np.full(n, math.inf)
-    _largest_losses(table, values, errors, losses, np.empty(K + 1), np.empty(K + 1), np.empty(m))
+
+    def judge(rows: slice, values: Floats) -> None:
+        scratch = np.empty(K + 1), np.empty(K + 1), np.empty(m)
+        _largest_losses(table.part(rows), values, errors[rows], losses[rows], *scratch)
+
+    by_blocks(judge, scores.value)
     return losses
 
 
@@ -58,13 +67,29 @@ def is_met(table: Table, i: int, scores: list[Fraction]) -> bool:
     return all(t == ABSENT or s[plus] - s[minus] >= Fraction(t) for plus, minus, t in contrasts)
 
 
-def minorant(table: Table, K: int, a: Multipliers, precise: bool) -> Minorant | None:
-    """The plane that these multipliers give. Those above their caps shrink it, through `most`."""
+def minorant(
+    table: Table, K: int, a: Multipliers, precise: bool, listed: bool = False
+) -> Minorant | None:
+    """The plane that these multipliers give. Those above their caps shrink it, through `most`.
+
+    If `listed`, its pull is a CSR array. The scores must not then be centred, nor the plane precise.
+    """
     n, m = len(table.line), table.target.shape[1]
-    pull, low, (gains, mass, error) = np.zeros((n, K)), np.zeros((n * precise, K)), np.zeros((3, n))
-    excess = _minorant(
-        table, a, gamma(2 * m + 8), gains, mass, error, pull, low, *np.zeros((2, K + 1))
-    )
+    (gains, mass, error), low = np.zeros((3, n)), np.zeros((n * precise, K))
+    size = len(a.values) * 2 * listed
+    ends, classes = np.zeros((n + 1) * listed, np.int64), np.empty(size, np.int64)
+    pull: Any = np.empty((size, 1)) if listed else np.zeros((n, K))
+
+    def fill(rows: slice) -> float:
+        own = Multipliers(a.starts[rows.start :], *a[1:])
+        return _minorant(
+            table.part(rows), own, gamma(2 * m + 8), gains[rows], mass[rows], error[rows],
+            pull if listed else pull[rows], low[rows], ends, classes, *np.zeros((2, K + 9))[:, : K + 1],
+        )  # fmt: skip
+
+    excess = max(in_parallel(fill, split(n, 0 if listed else costs.PAIR / 2 * len(a.values))))
+    if listed and excess < math.inf:
+        pull = sparse.csr_array((pull[: ends[-1], 0], classes[: ends[-1]], ends), (n, K))
     if not excess < math.inf:
         return None
     offset, doubt = total(gains)
@@ -133,14 +158,21 @@ def _minorant(
     error: Floats,
     pull: Floats,
     low: Floats,
+    ends: Ints,
+    classes: Ints,
     head: Floats,
     tail: Floats,
 ) -> float:
-    """Fill in each row's gain, mass, pull and error. Returns the factor that the caps need."""
-    K, excess = pull.shape[1], 1.0
+    """Fill in each row's gain, mass, pull and error. Returns the factor that the caps need.
+
+    If there are `ends`, the pull is listed in one column, beside its `classes`.
+    """
+    K, excess, size, precise = len(head) - 1, 1.0, 0, len(low) > 0
     for i in range(len(gains)):
         first, end, g, cap = a.starts[i], a.starts[i + 1], table.line[i], table.cap[i]
         if first == end:
+            if len(ends):
+                ends[i + 1] = size
             continue
         gain, spent, lost, previous = 0.0, 0.0, 0.0, np.int64(-1)
         for p in range(first, end):
@@ -153,8 +185,8 @@ def _minorant(
                 return math.inf
             gain += value * (table.target[g, j] - slop * abs(table.target[g, j]))
             spent, previous = spent + value, j
-            lost += _add(head, tail, table.plus[g, j], value, correction)
-            lost += _add(head, tail, table.minus[g, j], -value, -correction)
+            lost += _add(head, tail, table.plus[g, j], value, correction, precise)
+            lost += _add(head, tail, table.minus[g, j], -value, -correction, precise)
             excess = max(excess, value / cap if table.power == 1 else 1.0)
         if table.power != 2:
             excess = max(excess, spent / (table.top * cap))
@@ -166,24 +198,36 @@ def _minorant(
             price = _entropy(a.values[first:end], spent, cap, slop)
             excess = max(excess, cap / table.cap[i])
         gains[i], mass[i] = gain - price - TINY * (1 + 1 / cap), 2 * spent * (1 + slop)
-        share = head[K] / K  # of the pull on the origin, which is the mean of centred scores
-        whole, missed = two_product(share, float(K))
-        rest = (head[K] - whole - missed + tail[K]) / K
-        for k in range(K if table.centred else 0):
-            lost += _add(head, tail, k, share, rest) + 8 * UNIT**2 * abs(share)
-        for k in range(K if len(low) else 0):
+        if table.centred:
+            share = head[K] / K  # of the pull on the origin, which is the mean of the scores
+            whole, missed = two_product(share, float(K))
+            rest = (head[K] - whole - missed + tail[K]) / K
+            for k in range(K):
+                lost += _add(head, tail, k, share, rest, precise) + 8 * UNIT**2 * abs(share)
+        for k in range(K if precise else 0):
             low[i, k] = tail[k]
-        for k in range(K):
-            pull[i, k], head[k], tail[k] = head[k], 0.0, 0.0
-        error[i] = 2 * lost + (len(low) == 0) * UNIT * mass[i] + TINY
+        for k in range(0 if len(ends) else K):
+            pull[i, k], head[k], tail[k] = head[k] if precise else head[k] + tail[k], 0.0, 0.0
+        for p in range(first, end if len(ends) else first):
+            for side in (table.plus[g, a.columns[p]], table.minus[g, a.columns[p]]):
+                if side < K and head[side] + tail[side] != 0:
+                    pull[size, 0], classes[size], size = head[side] + tail[side], side, size + 1
+                head[side] = tail[side] = 0.0
+            ends[i + 1] = size
+        error[i] = 2 * lost + (not precise) * UNIT * mass[i] + TINY
         head[K] = tail[K] = 0.0
     return excess
 
 
 @strict
-def _add(head: Floats, tail: Floats, k: int, value: float, correction: float) -> float:
+def _add(
+    head: Floats, tail: Floats, k: int, value: float, correction: float, precise: bool
+) -> float:
     """Add to the sum `head[k] + tail[k]`. Returns the size of what even that could not hold."""
     rounded, carry = two_sum(head[k], value)
+    if not precise:  # two additions, each of which rounds by at most u times its result
+        head[k], tail[k] = rounded, tail[k] + (carry + correction)
+        return UNIT * (abs(carry + correction) + abs(tail[k]))  # type: ignore[no-any-return]
     small, first = two_sum(carry, correction)
     small, second = two_sum(small, tail[k])
     head[k], tail[k] = two_sum(rounded, small)

@@ -12,6 +12,11 @@ from ..arrays import Floats, Ints
 from .rounding import Enclosure
 
 
+def has(part: Any, ability: str) -> bool:
+    """Whether a part has an ability. A property is not evaluated, since that may be dear."""
+    return hasattr(type(part), ability) or hasattr(part, ability)
+
+
 class Map(Protocol):
     """The linear map from K x d weights to n x K scores: a matrix X, held in any way.
 

@@ -49,10 +49,13 @@ def norm(A: Floats) -> float:
     return math.sqrt(up(sum(total(np.einsum("ij,ij->j", A, A))), len(A)))
 
 
-def column_sums(A: Floats) -> Enclosure:
-    """The sums of a matrix's columns, as if computed in twice the precision."""
+def column_sums(A: Any) -> Enclosure:
+    """The sums of the columns of an array or a CSR array, as if computed in twice the precision."""
     high, low, drift = np.zeros((3, A.shape[1]))
-    _add_rows(np.ascontiguousarray(A), high, low, drift)
+    if isinstance(A, np.ndarray):
+        _add_rows(np.ascontiguousarray(A), high, low, drift)
+    else:
+        _add_entries(A.indices, A.data, high, low, drift)
     high += low
     return Enclosure(high, 2 * UNIT * (abs(high) + drift))
 
@@ -115,6 +118,16 @@ def _add_rows(A: Floats, high: Floats, low: Floats, drift: Floats) -> None:
             high[k], lost = two_sum(high[k], A[i, k])
             low[k] += lost
             drift[k] += abs(low[k])
+
+
+@strict
+def _add_entries(columns: Ints, values: Floats, high: Floats, low: Floats, drift: Floats) -> None:
+    """The same for a sparse matrix."""
+    for p in range(len(values)):
+        k = columns[p]
+        high[k], lost = two_sum(high[k], values[p])
+        low[k] += lost
+        drift[k] += abs(low[k])
 
 
 @strict

@@ -2,25 +2,31 @@
 
 The intercept becomes the weight of a last, constant feature. A free intercept absorbs a shift of
 the data, so they are centred. The L2 penalty is blind to rotation, so dense data may be turned to
-their principal axes, where a diagonal matrix preconditions perfectly.
+their principal axes, where a diagonal matrix preconditions perfectly. The mostly full columns of
+sparse data, such as a table's numbers beside its categories, are treated as dense.
 """
 
 import copy
+import math
 import threading
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from ..arrays import TINY, Floats, Ints
-from ..compiled.compiler import bare_kernel
+from ..compiled.compiler import bare_kernel, kernel
+from ..compiled.rows import Narrow
 from ..compiled.threads import in_parallel, split
 from ..problems import Features, Problem
+from ..problems.validation import frozen
 from .certifying.weights import uncentred
 from .outliers import row_lengths
-from .principal_axes import turned
+from .principal_axes import LEADING, turned
 
 DENSE_ENOUGH = 2 / 3  # the share of non-zeros from which an array is smaller than its CSR form
+FULL = 1 / 2  # the share from which a column is filled in, to be centred and turned
 _building = threading.Lock()
 
 
@@ -32,28 +38,36 @@ class Design:
     energy: each column's mean square, with rows divided by their lengths.
     """
 
-    def __init__(self, features: Features, intercept: str, rotate: bool, whole: bool) -> None:
-        self.whole = whole
-        X, self.lengths = features.matrix, row_lengths(features)
-        self.intercept, self.width = intercept, X.shape[1]
-        self.free = intercept == "free"
-        self.centre = np.zeros(self.width)
+    def __init__(
+        self, features: Features, intercept: str, rotate: bool, whole: bool, number: Any
+    ) -> None:
+        self.whole, self.number = whole, number or np.float64
+        (n, d), self.lengths = features.shape, row_lengths(features)
+        self.intercept, self.width, self.free = intercept, d, intercept == "free"
+        self.centre = np.zeros(d)
         self.axes: Any = None  # orthonormal columns that span the rows
         self.principal = False
-        if sparse.issparse(X) and X.nnz >= DENSE_ENOUGH * X.shape[0] * X.shape[1]:
-            X = X.toarray()
-        matrix = (self._from_sparse if sparse.issparse(X) else self._from_dense)(X, rotate)
-        self.features = Features(matrix)
-        self.ridge = np.ones(matrix.shape[1])
+        if features.is_narrow and number is None:
+            self.features: Features = self._in_place(features)
+        elif features.is_sparse and features.matrix.nnz < DENSE_ENOUGH * n * d:
+            self.features = Features(self._from_sparse(features.matrix, rotate))
+        else:
+            X = Features(features.matrix.toarray()) if features.is_sparse else features
+            self.features = Features(self._from_dense(X, rotate, self.number))
+            self.principal = self.axes is not None
+        self.ridge = np.ones(self.features.shape[1])
         self.ridge[-1] = not self.free
 
     @classmethod
-    def of(cls, problem: Problem, rotate: bool = False, whole: bool = False) -> "Design":
+    def of(
+        cls, problem: Problem, rotate: bool = False, whole: bool = False, number: Any = None
+    ) -> "Design":
         """The problem's design. Problems that share their `Features` share the work and memory.
 
-        If `whole`, even a feature that no row uses keeps its weights.
+        If `whole`, even a feature that no row uses keeps its weights. With a type of `number`, it is
+        a matrix of that type.
         """
-        own, key = problem.features, (cls, problem.intercept, rotate, whole)
+        own, key = problem.features, (cls, problem.intercept, rotate, whole, number)
         if not hasattr(own, "derived"):  # a map of the user's
             return cls(Features.of(own.matrix, borrow=True), *key[1:])
         pool = own.pool or own
@@ -66,63 +80,74 @@ class Design:
             design.features, design.lengths = design.features.take(rows), design.lengths[rows]
         return design
 
-    def _from_dense(self, X: Floats, rotate: bool) -> Floats:
-        (n, d), shares = X.shape, self.lengths**-2
+    def _in_place(self, features: Features) -> Features:
+        """Single-precision rows, which are centred as they are read. Turning them would round."""
+        (n, d), shares = features.shape, self.lengths**-2
         if self.free:
-            self.centre = shares @ X / shares.sum()
-        matrix = np.empty((n, d + (self.intercept != "none")))
+            self.centre = features.adjoint(shares[:, None])[0] / shares.sum()
+        shift = np.append(self.centre, -1.0)[: d + (self.intercept != "none")]
+        shifted = Shifted(features.held, features.rows, shift)
+        self.energy: Floats = (
+            sum(shares[rows] @ X**2 for rows, X in shifted.blocks(slice(0, n))) / n
+        )
+        return shifted
+
+    def _from_dense(self, X: Features, rotate: bool, number: Any) -> Floats:
+        (n, d), shares = X.shape, self.lengths**-2
+        self.centre = X.adjoint(shares[:, None])[0] / shares.sum() if self.free else np.zeros(d)
+        matrix = np.empty((n, d + (self.intercept != "none")), number)
 
         def centre(part: slice) -> None:
-            np.subtract(X[part], self.centre, out=matrix[part, :d])
-            matrix[part, d:] = 1.0
+            for rows, block in X.blocks(part):
+                _subtract(frozen(block.view()), self.centre, matrix[rows])
 
         in_parallel(centre, split(n, n * d))
         outliers = np.flatnonzero(self.lengths > 1)
         matrix[outliers, : d + (not self.free)] /= self.lengths[outliers, None]
         if rotate:
             matrix, self.axes = turned(matrix, self.free)
-            self.principal = self.axes is not None
-        self.energy: Floats = np.einsum("ij,ij->j", matrix, matrix) / n
+        self.energy = np.einsum("ij,ij->j", matrix, matrix).astype(np.float64) / n
         matrix[outliers, : matrix.shape[1] - self.free] *= self.lengths[outliers, None]
         return matrix
 
     def _from_sparse(self, X: Any, rotate: bool) -> Any:
-        (n, d), constant = X.shape, int(self.intercept != "none")
-        (uses, owner), value = np.zeros((2, d), np.int64), np.zeros(d)
-        _survey(Features(X).packed, uses, owner, value)
-        if self.free and uses.max() == n:  # columns without zeros can be centred as they are
-            shares = self.lengths**-2
-            self.centre = np.where(uses == n, shares @ X / shares.sum(), 0.0)
-            X = sparse.csr_array((X.data - self.centre[X.indices], X.indices, X.indptr), X.shape)
-            value -= n * self.centre
+        """The columns are: shared features, an axis for each row's own, and the dense block."""
+        (n, d), constant, packed = X.shape, self.intercept != "none", Features(X).packed
+        uses = np.zeros(d, np.int32)
+        _count_uses(packed, uses)
+        full = np.flatnonzero(uses >= max(FULL * n, 2)) if self.free or rotate else uses[:0]
+        block, turn = np.ones((n, int(constant))), np.eye(len(full) + constant)
+        energy, centre = np.ones(int(constant)), np.zeros(d)
+        if len(full):
+            block = np.zeros((n, len(full)))
+            _fill(packed, _places(full, d), block)
+            block = self._from_dense(
+                Features(block), rotate and len(full) <= min(LEADING, n), float
+            )
+            centre[full], energy, uses[full] = self.centre, self.energy, -1
+            turn = turn if self.axes is None else self.axes
         # Unused features get no axis. The commonest go first, where they share cache lines.
-        order = np.argsort(
-            -np.minimum(uses, np.iinfo(np.int16).max).astype(np.int16), kind="stable"
-        )
-        shared = order if self.whole else order[: max(np.count_nonzero(uses > rotate), 1)]
-        axis, entry = np.full(d + constant, -1), np.ones(d + constant)
-        axis[shared] = np.arange(len(shared))
+        shared = np.flatnonzero(uses > (-1 if self.whole else rotate))
+        shared = shared[
+            np.argsort(-np.minimum(uses[shared], 2**15 - 1).astype(np.int16), kind="stable")
+        ]
         # Features of one row alone, half of a text's, need one axis between them.
-        alone = np.flatnonzero((axis[:d] < 0) & (value**2 > TINY))
-        lengths = np.sqrt(np.bincount(owner[alone], value[alone] ** 2, n))
-        axis[alone] = len(shared) - 1 + np.cumsum(lengths > 0)[owner[alone]]
-        entry[alone] = value[alone] / lengths[owner[alone]]
-        width = len(shared) + np.count_nonzero(lengths) + constant
-        axis[d:] = width - 1
-        kept = axis >= 0
-        starts = np.concatenate([[0], np.cumsum(kept)])
-        self.axes = sparse.csr_array((entry[kept], axis[kept], starts), (d + constant, width))
-
-        size, self.energy = X.nnz + constant * n, np.zeros(width)
+        axis, entry = _places(shared, d), np.ones(d)
+        axis[full] = -2
+        size = X.nnz + block.size + 1
         data, columns, starts = np.empty(size), np.empty(size, np.int32), np.zeros(n + 1, np.int64)
-        packed = Features(X).packed
-        _project(packed, axis, len(shared), lengths, constant, data, columns, starts, self.energy)
-        stored = (
-            data[: starts[-1]],
-            columns[: starts[-1]],
-            starts.astype(sparse.get_index_dtype(maxval=size)),
+        squares = np.zeros(len(shared) + n + block.shape[1])
+        first = _project(packed, axis, entry, len(shared), block, data, columns, starts, squares)
+        width = max(first + block.shape[1], 1)
+        self.centre, self.energy = centre, squares[:width] / n
+        self.energy[first : first + len(energy)] = energy
+        turned_features = np.append(full, d)[: len(turn)]
+        self.axes = _sparse_axes(axis, entry, turned_features, turn, (d + constant, width))
+        starts = starts.astype(sparse.get_index_dtype(maxval=size))
+        matrix = sparse.csr_array(
+            (data[: starts[-1]].astype(self.number, copy=False), columns[: starts[-1]], starts),
+            (n, width),
         )
-        matrix = sparse.csr_array(stored, (n, width))
         if self.lengths.max() > 1:
             self.energy = self.lengths**-2 @ matrix.power(2) / n
         return matrix
@@ -153,37 +178,116 @@ class Design:
         )
 
 
+class Shifted(Features):
+    """Single-precision rows less a `shift`, whose last entry may make a constant column."""
+
+    def __init__(self, held: Any, rows: Ints | None, shift: Floats) -> None:
+        super().__init__(held, rows)
+        self.shift, self.shape = shift, (self.shape[0], len(shift))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Shifted, (self.held, self.rows, self.shift)
+
+    def take(self, rows: Ints) -> "Shifted":
+        """A view of some rows."""
+        return Shifted(self.held, rows if self.rows is None else self.rows[rows], self.shift)
+
+    def part(self, rows: slice) -> Floats:
+        """A block of rows, in doubles."""
+        values = self.held[rows if self.rows is None else self.rows[rows]]
+        block = np.tile(-self.shift, (len(values), 1))
+        block[:, : values.shape[1]] += values
+        return block
+
+    @cached_property
+    def matrix(self) -> Floats:
+        """All the rows, in doubles."""
+        return self.part(slice(None))
+
+    @cached_property
+    def packed(self) -> Narrow:
+        """These rows as compiled loops take them."""
+        values = self.held.view()
+        values.flags.writeable = False
+        return Narrow(
+            values, self.shift, np.arange(len(values)) if self.rows is None else self.rows
+        )
+
+
+def _places(chosen: Ints, d: int) -> Ints:
+    """Each feature's place among the chosen, or -1."""
+    places = np.full(d, -1, np.int32)
+    places[chosen] = np.arange(len(chosen))
+    return places
+
+
+def _sparse_axes(axis: Ints, entry: Floats, block: Ints, turn: Floats, shape: Any) -> Any:
+    """Feature j lies along `axis[j]`, if any. Those of the `block` are turned on to the last."""
+    counts = np.zeros(shape[0] + 1, np.int64)
+    counts[1 : len(axis) + 1], counts[block + 1] = axis >= 0, len(turn)
+    starts, kept = np.cumsum(counts), np.flatnonzero(axis >= 0)
+    data, columns = np.empty(starts[-1]), np.empty(starts[-1], np.int64)
+    data[starts[kept]], columns[starts[kept]] = entry[kept], axis[kept]
+    places = starts[block, None] + np.arange(len(turn))
+    data[places], columns[places] = turn, np.arange(shape[1] - len(turn), shape[1])
+    return sparse.csr_array((data, columns, starts), shape)
+
+
+@kernel
+def _subtract(X: Floats, centre: Floats, out: Floats) -> None:
+    for i in range(len(X)):
+        for j in range(len(centre)):
+            out[i, j] = X[i, j] - centre[j]
+        for j in range(len(centre), out.shape[1]):
+            out[i, j] = 1.0
+
+
 @bare_kernel
-def _survey(X: Any, uses: Ints, owner: Ints, sums: Floats) -> None:
-    """For each feature: how many rows use it, the last of them, and the sum of its values."""
-    for i in range(len(X.rows)):
+def _count_uses(X: Any, uses: Ints) -> None:
+    for j in X.columns:
+        uses[j] += 1
+
+
+@bare_kernel
+def _fill(X: Any, places: Ints, block: Floats) -> None:
+    for i in range(len(block)):
         for p in range(X.starts[i], X.starts[i + 1]):
-            j = X.columns[p]
-            uses[j], owner[j], sums[j] = uses[j] + 1, i, sums[j] + X.values[p]
+            if places[X.columns[p]] >= 0:
+                block[i, places[X.columns[p]]] = X.values[p]
 
 
 @bare_kernel
 def _project(
     X: Any,
     axis: Ints,
+    entry: Floats,
     n_shared: int,
-    lengths: Floats,
-    constant: int,
+    block: Floats,
     data: Floats,
     columns: Ints,
     starts: Ints,
-    energy: Floats,
-) -> None:
-    """Each row's shared features, then its length along its own axis, then the constant."""
-    q, own = 0, n_shared
-    for i in range(len(lengths)):
+    squares: Floats,
+) -> int:
+    """Write the rows, and give an axis to the features at -1. Returns the block's first column."""
+    q, own, width = np.uint64(0), n_shared, block.shape[1]
+    for i in range(len(block)):
+        square = 0.0
         for p in range(X.starts[i], X.starts[i + 1]):
-            data[q], columns[q] = X.values[p], axis[X.columns[p]]
-            q += 0 <= columns[q] < n_shared
-        if lengths[i]:
-            data[q], columns[q], q, own = lengths[i], own, q + 1, own + 1
-        if constant:
-            data[q], columns[q], q = 1.0, len(energy) - 1, q + 1
+            value, column = X.values[p], axis[X.columns[p]]
+            data[q], columns[q] = value, column
+            q, square = q + np.uint64(column >= 0), square + value * value * (column == -1)
+        if square > TINY:
+            data[q], columns[q], length = math.sqrt(square), own, math.sqrt(square)
+            for p in range(X.starts[i], X.starts[i + 1]):
+                if axis[X.columns[p]] == -1:
+                    axis[X.columns[p]], entry[X.columns[p]] = own, X.values[p] / length
+            q, own = q + np.uint64(1), own + 1
+        for j in range(width):
+            data[q], columns[q], q = block[i, j], 0, q + np.uint64(1)
         starts[i + 1] = q
+    for i in range(len(block)):
+        for j in range(width):
+            columns[starts[i + 1] - width + j] = own + j
     for p in range(q):
-        energy[columns[p]] += data[p] ** 2 / len(lengths)
+        squares[np.uint32(columns[p])] += data[p] * data[p]
+    return own

@@ -19,15 +19,18 @@ MOST_COLUMNS = 200  # to examine, from the largest down
 
 def row_lengths(features: Features) -> Floats:
     """For each row, how many spreads out its furthest cell is, if it is an outlier; or else 1."""
-    X, n = features.matrix, features.shape[0]
-    is_sparse = sparse.issparse(X)
-    sample = np.abs(X.data[:: X.nnz // SAMPLE**2 + 1] if is_sparse else X[:: n // SAMPLE + 1])
+    n, is_sparse = features.shape[0], features.is_sparse
+    if is_sparse:
+        sample = np.abs(features.matrix.data[:: features.matrix.nnz // SAMPLE**2 + 1])
+    else:
+        sample = np.abs(features.take(np.arange(0, n, n // SAMPLE + 1)).matrix)
     sample = np.sort(sample[sample > 0])
     if not len(sample) or features.norms.max() <= OUTLYING * (typical := sample[len(sample) // 4]):
         return np.ones(n)
-    peaks = column_peaks(X)
+    peaks = np.max([column_peaks(X) for _, X in features.blocks(slice(0, n))], axis=0)
     suspects = np.argsort(-peaks)[: min(np.sum(peaks > OUTLYING * typical), MOST_COLUMNS)]
-    columns = X[:, suspects].toarray() if is_sparse else X[:, suspects]
+    blocks = [X[:, suspects] for _, X in features.blocks(slice(0, n))]
+    columns = blocks[0].toarray() if is_sparse else np.vstack(blocks)
     distances = np.abs(columns - np.median(columns[:: n // SAMPLE**2 + 1], axis=0))
     spreads = np.quantile(distances[:: n // SAMPLE**2 + 1], SPREAD, axis=0, method="lower")
     lengths = (distances / np.maximum(spreads, typical)).max(axis=1, initial=0.0)

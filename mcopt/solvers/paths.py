@@ -44,5 +44,5 @@ def _predict(solved: list[tuple[float, Solution]], C: float) -> Solution:
         last,
         coef=last.coef + min(steps, 1.0) * (last.coef - older.coef),
         intercept=last.intercept + min(steps, 1.0) * (last.intercept - older.intercept),
-        kept=last.kept._replace(multipliers=growth * a1),
+        kept=last.kept._replace(multipliers=a1 * growth),
     )

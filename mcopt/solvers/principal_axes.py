@@ -34,7 +34,8 @@ def turned(matrix: Floats, free: bool) -> tuple[Floats, Any]:
     if d <= LEADING or by_columns <= WORTH * leading:
         axes = np.eye(matrix.shape[1])
         axes[:d, :d] = _eigenvectors(matrix, d)
-        _each_block(matrix, d, lambda block: np.matmul(block, axes, out=block))
+        turn = axes.astype(matrix.dtype, copy=False)
+        _each_block(matrix, d, lambda block: np.matmul(block, turn, out=block))
         return matrix, axes
     return matrix, _lead(matrix, d, min(LEADING, n))
 
@@ -85,7 +86,8 @@ def _lead(matrix: Floats, d: int, rank: int) -> Any:
     Y[:d] = linalg.qr(sketch[:d], mode="economic")[0]
     Y[:rank] += linalg.polar(Y[:rank])[0]  # which keeps Y'Y well conditioned
     Z = 2 * linalg.solve(Y.T @ Y, Y.T, assume_a="pos")
-    _each_block(matrix, 2 * rank, lambda block: np.subtract(block, block @ Y @ Z, out=block))
+    thin, flat = Y.astype(matrix.dtype, copy=False), Z.astype(matrix.dtype, copy=False)
+    _each_block(matrix, 2 * rank, lambda block: np.subtract(block, block @ thin @ flat, out=block))
     turn = _eigenvectors(matrix, rank)
     _each_block(matrix[:, :rank], rank, lambda block: np.matmul(block, turn, out=block))
 

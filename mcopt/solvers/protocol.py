@@ -10,6 +10,7 @@ import numpy as np
 
 from ..arrays import Floats
 from ..problems import Problem
+from ..proofs.parts import has
 
 log = logging.getLogger("mcopt")
 
@@ -98,8 +99,7 @@ class Solver(ABC):
     def refusal(self, problem: Problem) -> str | None:
         """What this solver cannot take ("a custom loss"), if the problem has any such part."""
         for part, ability, lacking in self.needs:
-            owner = getattr(problem, part)
-            if not (hasattr(type(owner), ability) or hasattr(owner, ability)):
+            if not has(getattr(problem, part), ability):
                 return lacking
         refused = problem.constraints is not None and not self.takes_constraints
         return "side constraints" if refused else None

@@ -17,7 +17,10 @@ Stop = Literal["tol", "max_iter", "max_time", "finished"]
 
 
 class Kept(NamedTuple):
-    """Values for the rows with positive weight, which in a decomposition are few of the user's."""
+    """Values for the rows with positive weight, which in a decomposition are few of the user's.
+
+    Large ones are `Listed`.
+    """
 
     rows: Ints
     n_given: int
@@ -26,7 +29,7 @@ class Kept(NamedTuple):
 
     def spread(self, values: Floats) -> Floats:
         """`values` by the user's own row numbers, with zeros for the other rows."""
-        return spread(values, self.rows, self.n_given)
+        return spread(np.asarray(values), self.rows, self.n_given)
 
 
 @dataclass(frozen=True, eq=False)

@@ -96,9 +96,13 @@ def _read_start(problem: Problem, start: Any) -> Iterate | None:
             *(problem.point(*start) if isinstance(start, tuple) else problem.point(start))
         )
     intercept, multipliers = None if problem.intercept == "none" else start.intercept, None
-    if hasattr(problem.risk, "shape") and (given := start.multipliers) is not None:
-        given = given.reshape(len(given), -1)
-        if given.shape == (problem.n_given, problem.risk.shape[1]):
+    if hasattr(problem.risk, "shape") and start.kept.multipliers is not None:
+        shape = problem.n_given, problem.risk.shape[1]
+        if start.kept.multipliers.shape == problem.risk.shape and np.array_equal(
+            start.kept.rows, problem.rows
+        ):
+            multipliers = start.kept.multipliers
+        elif (given := np.reshape(start.multipliers, (start.kept.n_given, -1))).shape == shape:
             multipliers = given[problem.rows]
     return Iterate(*problem.point(start.coef, intercept), multipliers)
 

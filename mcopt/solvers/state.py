@@ -5,20 +5,24 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import HUGE, Floats
+from .. import deadline
+from ..arrays import HUGE, Floats, Ints
 from ..compiled import costs
-from ..compiled.scan import NEWCOMERS, Progress, RowState, Workspace
+from ..compiled.compiler import bare_kernel
+from ..compiled.scan import NEWCOMERS, Progress, RowState, Workspace, padded
 from ..compiled.table import LOGISTIC
 from ..problems import Problem
+from ..problems.listed import Listed
 from .penalty_models import penalty_model
 from .protocol import Iterate, Step
 
 FIRST_MOVE = 0.1  # how far scores are taken to have moved before the first step
-SPARE, SPARE_PAIRS = 1.25, 100_000  # room beyond the need, so that the workspace seldom grows
+FIRST_SLOTS = 4  # for a row's multipliers; few rows need more
+GROWTH = 1.5  # of the pool of multipliers or of the workspace, when it is full
 
 
 class State:
-    """Weights `U` and multipliers `alpha` in a design's coordinates, with `V = Z' alpha`.
+    """Weights `U` and multipliers in a design's coordinates, with their pull `V`.
 
     shown: the weights to report, if the method keeps its own.
     """
@@ -29,48 +33,78 @@ class State:
         self.design = self.model.design
         self.features = self.design.features
         self.U, self.V = (self.features.zeros(problem.shape[0]) for _ in range(2))
-        self.alpha, n = np.zeros(problem.risk.shape), len(problem.rows)
         self.shown: Floats | None = None
-        self.row_state = RowState(
-            self.alpha, np.zeros(n, np.int64), np.zeros(n), np.zeros(n), self.design.lengths
-        )
+        n, m = problem.risk.shape
         one_pass = costs.subgradient_pass(self.features, len(self.U))
         self.progress = Progress.of(
             moved=FIRST_MOVE, safety=1.0, stretch=1.0, primal=math.inf, gap=math.inf,
-            budget=min(float(self.table.cap.max()), HUGE**2) * self.table.top, needed=NEWCOMERS * n,
+            budget=min(float(self.table.cap.max()), HUGE**2) * self.table.top,
             most_rows=math.ceil(n * costs.UNINTERRUPTED / 2 / one_pass),
         )  # fmt: skip
+        self._hold(None, m if self.table.power == LOGISTIC else min(m, FIRST_SLOTS))
+        self.room = Workspace.of(self.table, len(self.U), min(m, NEWCOMERS) * n + m)
         if start is not None:
             self.U = self.design.inward(start.coef, start.intercept)
             if problem.shift_invariant and self.model.is_named and not self.model.penalty.l1:
                 self.U -= self.U.mean(axis=0)  # the optimum has none, and Newton would keep it
             if start.multipliers is not None:
                 self.adopt(getattr(start.multipliers, "own", start.multipliers))
-                self.recount()
-        self.room = self._new_room()
 
-    def recount(self) -> None:
-        """Bring the rows' state up to date with multipliers that no scan has seen."""
-        support = self.row_state.support
-        support[:] = np.count_nonzero(self.alpha, axis=1)
-        self.progress.needed = 2 * int(support.sum()) + NEWCOMERS * len(support)
-        self.unshrink()
+    @property
+    def alpha(self) -> Floats:
+        """The pool of multipliers, in no order and among zeros."""
+        return self.row_state.alpha
 
-    def _new_room(self) -> Workspace:
-        size = self.alpha.size
-        if self.table.power != LOGISTIC:
-            size = min(size, int(SPARE * self.progress.needed) + SPARE_PAIRS)
-        return Workspace.of(self.table, len(self.U), size)
+    def _hold(self, given: Any, least: int) -> None:
+        """Lay out these multipliers, with at least so many slots for each row."""
+        n, m = self.problem.risk.shape
+        slots = np.empty((n, 3), np.int64)
+        if given is None:
+            slots[:, 0], slots[:, 1], slots[:, 2] = np.arange(0, n * least, least), m == 1, least
+        else:
+            counts = np.diff(given.starts)
+            slots[:, 1], slots[:, 2] = np.maximum(counts, m == 1), np.maximum(counts, least)
+            slots[:, 0] = np.cumsum(slots[:, 2]) - slots[:, 2]
+        self.progress.used = used = int(slots[-1, 0] + slots[-1, 2])
+        columns, alpha = np.zeros(used + m, np.uint32), np.zeros(used + m)
+        if given is not None:
+            places = np.repeat(slots[:, 0] - given.starts[:-1], counts) + np.arange(
+                given.starts[-1]
+            )
+            columns[places], alpha[places] = given.columns, given.values
+        self.row_state = RowState(slots, columns, alpha, *np.zeros((2, n)), self.design.lengths)
 
-    def reserve(self) -> None:
-        """Make room for the next scan."""
-        if min(self.progress.needed, self.alpha.size) > len(self.room.values.places):
-            self.room = self._new_room()
+    def adopt(self, multipliers: Any, V: Floats | None = None) -> None:
+        """Take these multipliers, made feasible, and compute `V` afresh unless it is given."""
+        risk = self.problem.risk
+        multipliers = risk.repair(multipliers, balanced=False)
+        self._hold(multipliers, min(risk.shape[1], FIRST_SLOTS))
+        if V is None:
+            V = self.features.adjoint(risk.minorant(multipliers).pull)
+        self.V = self.features.laid_out(V)
 
-    def adopt(self, multipliers: Floats) -> None:
-        """Take these multipliers, made feasible, and compute `V` afresh."""
-        self.alpha[...], pull = self.problem.risk.feasible(multipliers)
-        self.V = self.features.laid_out(self.features.adjoint(pull))
+    def multipliers(self, unstored: Floats | None = None) -> Listed:
+        """A copy of those above zero. `unstored` holds the working set's, if they are newer."""
+        slots, columns, alpha = self.row_state[:3]
+        if unstored is not None:
+            alpha = alpha.copy()
+            alpha[self.room.values.places[: len(unstored)]] = unstored
+        size = np.count_nonzero(alpha)
+        listed = np.zeros(len(slots) + 1, np.int64), np.empty(size, np.uint32), np.empty(size)
+        _gather(slots, columns, alpha, *listed)
+        return Listed(*listed, self.problem.risk.shape[1])
+
+    def resume(self) -> None:
+        """Get ready to go on with a scan that has paused."""
+        deadline.check()
+        progress, (n, m), rows = self.progress, self.problem.risk.shape, self.row_state
+        if progress.used + m > len(rows.alpha):
+            size = int(GROWTH * progress.used) + m
+            columns, alpha = padded(rows.columns, size), padded(rows.alpha, size)
+            self.row_state = rows._replace(columns=columns, alpha=alpha)
+        if progress.size + m > len(self.room.values.places):
+            likely = progress.size * progress.listed / (progress.listed - progress.unscanned)
+            self.room = self.room.enlarged(min(int(GROWTH * likely), n * m) + m)
 
     def unshrink(self) -> None:
         """Have the next scan look at every row."""
@@ -87,13 +121,22 @@ class State:
             self.unshrink()
 
         def iterate() -> Iterate:
-            alpha = self.alpha
-            if unstored is not None:
-                alpha = alpha.copy()
-                alpha.ravel()[self.room.values.places[: len(unstored)]] = unstored
+            alpha = self.multipliers(unstored)
             U = self.model.point(self.U) if self.shown is None else self.shown
             stretched = due and progress.stretch != 1
             point = self.design.outward(progress.stretch * U if stretched else U)
             return Iterate(point[0], point[1], self.model.multipliers(alpha, self.U))
 
         return Step(progress.iterations, progress.passes, iterate, due, converged, **report)
+
+
+@bare_kernel
+def _gather(
+    slots: Ints, columns: Ints, alpha: Floats, starts: Ints, listed: Ints, values: Floats
+) -> None:
+    p = 0
+    for i in range(len(slots)):
+        for q in range(slots[i, 0], slots[i, 0] + slots[i, 1]):
+            if alpha[q] != 0:
+                listed[p], values[p], p = columns[q], alpha[q], p + 1
+        starts[i + 1] = p

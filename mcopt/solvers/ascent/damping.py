@@ -18,8 +18,8 @@ from ..state import State
 # and the rest treated alike: half of the principal axes, but only the commonest words.
 USUAL_AXIS, USUAL_FEATURE, FLOOR = 0.5, 0.98, 3.0
 FAINTEST = 1e-12  # the least share of the strongest energy that counts as usual
-# The first strength is this share of the multipliers' likely total for a class, where a multiplier
-# is at most its cap, and about ten times what would move its own row's scores by one.
+# The first strength is this share of the multipliers' likely total for a class, where a row's
+# is at most its budget, and about ten times what would move its own row's scores by one.
 FIRST_SHARE, LIKELY = 0.04, 10.0
 LARGEST_CHANGE = 2.0  # of the strength, in one epoch
 PATIENCE = 8  # epochs without a better gap, before we blame too much momentum
@@ -113,7 +113,6 @@ def first_damping(state: State) -> tuple[Floats, float]:
     else:
         square = np.minimum(energy, floor) @ design.ridge or 1.0
         likely = LIKELY * (penalty.l2 / square + penalty.l1 / math.sqrt(square))
-        strength = (
-            FIRST_SHARE * min(float(state.table.cap.mean()), likely) * len(state.alpha) / len(U)
-        )
+        likely = min(float(state.table.cap.mean()) * state.table.top, likely)
+        strength = FIRST_SHARE * likely * len(state.table.cap) / len(U)
     return shape, min(max(strength, 1 / HUGE), HUGE**2)

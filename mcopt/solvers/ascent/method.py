@@ -5,7 +5,6 @@ import sys
 
 import numpy as np
 
-from ... import deadline
 from ...compiled import costs
 from ..certifying.steering import STEERING_PRICE
 from ..protocol import Run, Spacing, Step, trace
@@ -52,8 +51,6 @@ class Ascent:
             epoch.stop = 0
         if epoch.due:
             epoch.tol *= DISTRUST
-        if not epoch.left:
-            state.reserve()
         while True:
             take_passes(
                 state.features.packed, state.table, state.row_state, state.room, self.weights,
@@ -61,7 +58,7 @@ class Ascent:
             )  # fmt: skip
             if not progress.unscanned:
                 break
-            deadline.check()
+            state.resume()
         trace(
             "coordinate", progress.iterations, gap=progress.gap, rows=progress.entries,
             pairs=progress.size, damping=self.schedule.strength,

@@ -10,7 +10,7 @@ from ...arrays import Floats
 from ...compiled import costs
 from ...compiled.compiler import bare_kernel, inline
 from ...compiled.lanes import LANES, fma, load, splat, store, total
-from ...compiled.pairs import add_pull, ascend_block, contrast_scores
+from ...compiled.pairs import add_pull, ascend_alone, ascend_block, contrast_scores, lone_contrast
 from ...compiled.records import Record, record
 from ...compiled.rows import Rows, row_prefetch
 from ...compiled.scan import Progress, RowState, Workspace, scan, shuffle
@@ -69,7 +69,7 @@ def take_passes(
     schedule: Schedule,
     epoch: Epoch,
 ) -> None:
-    """Go on until there is something to report, or the next scan needs more room."""
+    """Go on until there is something to report, or a scan pauses."""
     start, epoch.due = epoch.spent, False
     while True:
         if not progress.unscanned:
@@ -92,7 +92,7 @@ def take_passes(
             if epoch.spent > epoch.reported + EPOCHS_WORK or progress.gap <= epoch.enough:
                 epoch.reported = epoch.spent
                 return
-            if epoch.stalled or progress.needed > len(room.values.places):
+            if epoch.stalled:
                 return
         if epoch.due or progress.iterations >= epoch.stop or epoch.spent > start + SWEEPS_WORK:
             return
@@ -148,11 +148,11 @@ def _close(
     pairs, values, (K, d) = room.pairs, room.values, weights.U.shape
     primal, dual, scores, free = 0.0, 0.0, 0.0, 0
     for r in range(progress.entries):
-        i, square = pairs.rows[r], 0.0
+        square = 0.0
         for p in range(pairs.starts[r], pairs.starts[r + 1]):
-            a, j = values.alpha[p], values.places[p] - i * row_state.alpha.shape[1]
-            square, free = square + (a - row_state.alpha[i, j]) ** 2, free + (0 < a < pairs.cap[r])
-            row_state.alpha[i, j] = a
+            a, j = values.alpha[p], values.places[p]
+            square, free = square + (a - row_state.alpha[j]) ** 2, free + (0 < a < pairs.cap[r])
+            row_state.alpha[j] = a
         dual += square / values.step[r]
     for j in range(d):
         columns.momentum[j] = 0.0
@@ -211,6 +211,11 @@ def _sweep(X: Rows, room: Workspace, progress: Progress, metric: Floats, U: Floa
         for r in range(begin, min(begin + size, last + 1)):
             row_prefetch(X, pairs.rows[min(following + r - begin, last)])
             first, end = pairs.starts[r], pairs.starts[r + 1]
+            if end - first == 1 and not pairs.centred:
+                v = lone_contrast(X, pairs.rows[r], pairs.plus[first], pairs.minus[first], U)
+                v, a = values.target[first] - v, values.alpha[first]
+                values.alpha[first] = ascend_alone(X, pairs, r, values.step[r], v, a, metric, U)
+                continue
             z, alpha = room.space[0, : end - first], values.alpha[first:end]
             contrast_scores(X, pairs, r, U, room.scores, z)
             for j in range(len(z)):

@@ -12,7 +12,9 @@ and then it restarts from the mean of its iterates.
 
 import numpy as np
 
+from ...arrays import Floats
 from ...compiled import costs
+from ...problems.listed import Listed
 from ..linear_algebra import dot
 from ..protocol import Run, Step
 from ..state import State
@@ -35,11 +37,12 @@ class NormAscent(Ascent):
         super().__init__(state, run, polishing)
         self.epoch.split = True
         self.P = state.shown = state.U.copy("K")
-        self.means = [part.copy("K") for part in (self.P, state.V, state.alpha)]
         self._open_window()
 
     def _open_window(self) -> None:
-        self.origin = self.P.copy("K"), self.state.alpha.copy()
+        self.origin = self.P.copy("K"), self.state.multipliers()
+        self.sums: list[Floats] = [np.zeros_like(self.P), np.zeros_like(self.P)]
+        self.total: Listed | None = None  # of the multipliers
         self.opened, self.epochs = self.state.progress.iterations, 0
 
     def advance(self) -> Step:
@@ -55,8 +58,9 @@ class NormAscent(Ascent):
         epoch.spent += costs.norm_step(U.size)
         if not epoch.left:
             self.epochs += 1
-            for mean, part in zip(self.means, (self.P, state.V, state.alpha), strict=True):
-                mean += (part - mean) / self.epochs
+            self.sums[0] += self.P
+            self.sums[1] += state.V
+            self.total = state.multipliers() + self.total
         return step
 
     def _step_penalty(self) -> None:
@@ -73,9 +77,11 @@ class NormAscent(Ascent):
     def _restart(self) -> None:
         """Move to the mean, and set the damping so that both sides would have gone equally far."""
         state, columns, schedule = self.state, self.columns, self.schedule
-        self.P[...], state.V[...], state.alpha[...] = self.means
-        state.recount()
-        moved, changed = self.P - self.origin[0], state.alpha - self.origin[1]
+        if self.total is None:
+            return
+        self.P[...], mean = self.sums[0] / self.epochs, self.total * (1 / self.epochs)
+        state.adopt(mean, self.sums[1] / self.epochs)
+        moved, changed = self.P - self.origin[0], (mean + self.origin[1] * -1.0).values
         primal = float(np.einsum("kj,kj,j->", moved, moved, columns.damping))
         dual = dot(changed, changed) * float(columns.energy @ columns.metric)
         schedule.strength *= balancing_factor(primal, dual, LARGEST_CHANGE**2)

@@ -8,7 +8,7 @@ import numpy as np
 from ...arrays import TINY, Floats
 from ...problems import Problem
 from ...proofs import bounds, linear
-from ...proofs.parts import Minorant
+from ...proofs.parts import Minorant, has
 from ...proofs.rounding import Enclosure
 from ..protocol import Priced
 from . import prices, weights
@@ -47,8 +47,7 @@ class Plane(Proof):
     def multipliers(self) -> Floats:  # type: ignore[override]
         """The risk's, as a new array."""
         multipliers: Floats = self.risk.reported(self.repaired)
-        multipliers *= self.share
-        return multipliers
+        return multipliers if self.share == 1 else multipliers * self.share
 
 
 class Certificate:
@@ -217,7 +216,7 @@ class Certificate:
         tol = min(max(tol, FINEST), COARSEST)
         if (
             self.problem.certifiable
-            and hasattr(self.problem.features, "matrix")
+            and has(self.problem.features, "matrix")
             and not self.meets(tol)
         ):
             self._refine_point(tol)

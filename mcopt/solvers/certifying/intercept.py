@@ -16,6 +16,7 @@ from ...compiled.compiler import bare_kernel, inline
 from ...compiled.table import ABSENT, LOGISTIC, Table
 from ...problems import Problem
 from ...problems.contrasts import Contrasts
+from ...proofs.blocks import by_blocks
 
 STILL = 1e-9  # an ordering whose rate of change is below this is rounding
 LOOSENING = 1e-14  # equalities come as two inequalities, which rounding must not make inconsistent
@@ -29,22 +30,42 @@ def intercept_shift(problem: Problem, scores: Floats, multipliers: Floats) -> Fl
         return None
     if risk.table.power == LOGISTIC:  # strictly convex
         return None
-    a = np.ascontiguousarray(multipliers, np.float64).reshape(risk.shape)
-    group, largest = np.arange(K + 1), a.max()
-    if _tie_classes(risk.table, a, largest, group, 1 + problem.relative):
+    a = risk.listed(multipliers)
+    group, largest = np.arange(K + 1), a.values.max(initial=0.0)
+    if _tie_classes(
+        risk.table, a.starts, a.columns, a.values, largest, group, 1 + problem.relative
+    ):
         return None
     # How each score moves, and last their origin: alike within a group, and summing to 0 if
     # the loss cannot tell.
-    moves = np.vstack([np.eye(K), np.zeros(K)])
-    pins = np.vstack([moves - moves[group], np.full(K, float(problem.shift_invariant))])
-    moves = moves @ linalg.null_space(pins)
+    members = group[:, None] == np.unique(group[group != group[K]])
+    moves = members / np.sqrt(members.sum(axis=0))
+    if problem.shift_invariant and moves.size:
+        moves = moves @ linalg.null_space(moves.sum(axis=0)[None])
     if not moves.size:
         return None
-    at_mean = problem.weights @ scores / problem.weights.sum()
-    ends, room = _orderings(risk, scores, a, largest, group)
-    rates = moves[ends[0]] - moves[ends[1]] - moves[ends[2]] + moves[ends[3]]
-    step = _project(-at_mean @ moves[:K], rates, room)
-    return None if step is None else moves[:K] @ step
+
+    def survey(rows: slice, block: Floats) -> tuple[Floats, Ints, Floats]:
+        ordered = _orderings(risk, rows, block, a[rows], largest, group)
+        return problem.weights[None, rows] @ block, *_least_of_each(*ordered)
+
+    sums, *found = map(np.concatenate, zip(*by_blocks(survey, scores), strict=True))
+    at_mean, (keys, room) = sums.sum(axis=0) / problem.weights.sum(), _least_of_each(*found)
+    ends = np.unravel_index(keys, (K + 1,) * 4)
+    goal = step = -at_mean @ moves[:K]
+    binding = np.zeros(len(room), bool)
+    while step is not None:  # few orderings bind, so the most violated are admitted in rounds
+        shift = moves @ step
+        excess = shift[ends[0]] - shift[ends[1]] - shift[ends[2]] + shift[ends[3]] - room
+        violated = np.flatnonzero((excess > LOOSENING * np.abs(shift).max()) & ~binding)
+        if not len(violated):
+            return np.asarray(shift[:K])
+        violated = violated[np.argsort(-excess[violated])]
+        for side in ends[:2]:  # the worst of each class
+            binding[violated[np.unique(side[violated], return_index=True)[1]]] = True
+        first, second, third, fourth = (moves[side[binding]] for side in ends)
+        step = _project(goal, first - second - third + fourth, room[binding])
+    return None
 
 
 @inline
@@ -60,16 +81,19 @@ def _join(group: Ints, first: int, second: int) -> int:
 
 
 @bare_kernel
-def _tie_classes(table: Table, a: Floats, largest: float, group: Ints, enough: int) -> bool:
+def _tie_classes(
+    table: Table, starts: Ints, columns: Ints, a: Floats, largest: float, group: Ints, enough: int
+) -> bool:
     """Group the classes whose intercepts must move as one. True once only `enough` are left."""
     groups = len(group)
-    for i in range(len(a)):
-        g, cap, mass, previous = table.line[i], table.cap[i], 0.0, -1
-        for j in range(a.shape[1]):
-            mass += a[i, j]
+    for i in range(len(table.line)):
+        g, cap, mass, previous = table.line[i], table.cap[i], 0.0, np.int64(-1)
+        for p in range(starts[i], starts[i + 1]):
+            mass += a[p]
         least = NEGLIGIBLE * min(cap, largest)
-        for j in range(a.shape[1] if mass > least else 0):
-            if a[i, j] <= least or (table.power == 1 and a[i, j] >= (1 - NEGLIGIBLE) * cap):
+        for p in range(starts[i], starts[i + 1]):
+            j = np.int64(columns[p])
+            if a[p] <= least or (table.power == 1 and a[p] >= (1 - NEGLIGIBLE) * cap):
                 continue
             if table.power == 2 or mass < (1 - NEGLIGIBLE) * table.top * cap:
                 groups -= _join(group, table.plus[g, j], table.minus[g, j])
@@ -82,14 +106,14 @@ def _tie_classes(table: Table, a: Floats, largest: float, group: Ints, enough: i
 
 
 def _orderings(
-    risk: Contrasts, scores: Floats, a: Floats, largest: float, group: Ints
+    risk: Contrasts, block: slice, scores: Floats, a: Floats, largest: float, group: Ints
 ) -> tuple[Ints, Floats]:
-    """Pairs of violations that must stay in order: their four groups, and the room between them.
+    """Pairs of violations that must stay in order: their four groups as one key, and the room between them.
 
     An extra contrast, always at 0, holds whatever a row leaves of its budget.
     """
-    table, K, cap = risk.table, risk.n_scores, risk.table.cap[:, None]
-    v, used = risk.violations(scores), a > NEGLIGIBLE * np.minimum(cap, largest)
+    table, K, cap = risk.table.part(block), risk.n_scores, risk.table.cap[block, None]
+    v, used = risk.violations(scores, block), a > NEGLIGIBLE * np.minimum(cap, largest)
     if table.power == 1:
         open_, spent = (
             a < (1 - NEGLIGIBLE) * cap,
@@ -99,7 +123,7 @@ def _orderings(
         open_, spent = ~used, used.sum(axis=1) >= table.top
     spent &= table.top < a.shape[1]
     open_ &= v > ABSENT / 2
-    plus, minus = group[table.plus][table.line], group[table.minus][table.line]
+    plus, minus = group[table.plus[table.line]], group[table.minus[table.line]]
     nodes = K + 1
     codes, zero = plus * nodes + minus, group[K] * (nodes + 1)
     below_zero = open_ & ~spent[:, None]
@@ -111,10 +135,14 @@ def _orderings(
         (codes[rows, upper, None] * nodes**2 + codes[rows])[rival],
     ]
     gaps = np.concatenate([v[used], -v[below_zero], (v[rows, upper, None] - v[rows])[rival]])
-    distinct, kind = np.unique(np.concatenate(keys), return_inverse=True)
+    return np.concatenate(keys), gaps
+
+
+def _least_of_each(keys: Ints, gaps: Floats) -> tuple[Ints, Floats]:
+    distinct, kind = np.unique(keys, return_inverse=True)
     room = np.full(len(distinct), np.inf)
     np.minimum.at(room, kind, gaps)
-    return np.array(np.unravel_index(distinct, (nodes,) * 4)), np.maximum(room, 0.0)
+    return distinct, np.maximum(room, 0.0)
 
 
 def _project(point: Floats, rates: Floats, room: Floats) -> Floats | None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -9,6 +10,8 @@ from scipy import sparse
 from ...arrays import EPSILON, TINY, Floats, Ints, column_peaks
 from ...problems import Problem
 from ...proofs import bounds, rounding
+from ...proofs.blocks import by_blocks
+from ...proofs.parts import has
 from ...proofs.rounding import Enclosure
 from ..outliers import row_lengths
 
@@ -51,9 +54,14 @@ def uncentred(W: Floats, at_centre: Floats, centre: Floats) -> tuple[Floats, Flo
 def margin_factor(problem: Problem, scores: Enclosure) -> float:
     """The least multiple of a point that is sure to meet the hard margin, or 1 if there is none."""
     table = problem.risk.table
-    worst = problem.risk.violations(scores.value) + CLEARANCE * scores.error.max(axis=1)[:, None]
-    targets = 1.0 if problem.cost is None else np.abs(table.target)[table.line]
-    shortfall = float((worst / targets).max())
+
+    def largest(rows: slice, values: Floats) -> Any:
+        worst = problem.risk.violations(values, rows)
+        worst += CLEARANCE * scores.error[rows].max(axis=1)[:, None]
+        targets = 1.0 if problem.cost is None else np.abs(table.target)[table.line[rows]]
+        return (worst / targets).max()
+
+    shortfall = float(np.max(by_blocks(largest, scores.value)))
     if not shortfall < 1 or (shortfall <= 0 and problem.constraints is not None):
         return 1.0
     return 1 / (1 - shortfall)
@@ -117,7 +125,7 @@ def _pushed(problem: Problem, W: Floats, scores: Floats, outliers: Ints) -> Floa
 
 def limiting_column(problem: Problem, W: Floats, b: Floats, allowed: float) -> int | None:
     """The column to blame, if the weights' last digits can move the objective by `allowed`."""
-    if not hasattr(problem.features, "matrix"):
+    if not has(problem.features, "matrix"):
         return None
     sizes, scores = abs(problem.X), bounds.scores(problem, W, b, precise=True)
     errors = EPSILON * (sizes @ np.abs(W).T + np.abs(b))

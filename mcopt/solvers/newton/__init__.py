@@ -34,6 +34,7 @@ from functools import partial
 
 from ...problems import Problem
 from ...problems.validation import positive
+from .. import smooth
 from ..penalty_models import unmodelled
 from ..protocol import ROWS, TABLE, Run, Solver, Step
 from . import method, screening
@@ -66,7 +67,24 @@ class Newton(Solver):
     def steps(self, problem: Problem, run: Run) -> Iterator[Step]:
         """Each step is a pass of coordinate ascent, or a Newton step."""
         solve = partial(method.steps, handover=self.handover)
-        return screening.steps(solve, problem, run) if _has_norm(problem) else solve(problem, run)
+        general = partial(screening.steps, solve) if _has_norm(problem) else solve
+        if smooth.suits(problem) and not method.is_small(problem):
+            return _in_turn(problem, run, general)
+        return general(problem, run)
+
+
+def _in_turn(problem: Problem, run: Run, general: screening.Solve) -> Iterator[Step]:
+    """The method for smooth losses, and then the general one, with their steps counted together."""
+    steps, iterations, passes = smooth.steps(problem, run), 0, 0.0
+    try:
+        while True:
+            step = next(steps)
+            iterations, passes = step.iterations, step.passes
+            yield step
+    except StopIteration as end:
+        start = end.value
+    for step in general(problem, run._replace(start=start)):
+        yield step._replace(iterations=iterations + step.iterations, passes=passes + step.passes)
 
 
 def _has_norm(problem: Problem) -> bool:

@@ -30,10 +30,15 @@ INNER_SHARE = 0.1  # a subproblem is solved once what is left is this share of t
 MOST_INNER = 40  # Newton steps on one subproblem; more means that sigma is too large
 
 
+def is_small(problem: Problem) -> bool:
+    """Whether it is sure to be polished to the last digit."""
+    return math.prod(problem.risk.shape) * problem.shape[1] <= SMALL
+
+
 def steps(problem: Problem, run: Run, handover: float) -> Iterator[Step]:
     """Coordinate ascent while it pays, and then Newton's method."""
     state = State(problem, run.start)
-    small = state.alpha.size * state.U.shape[1] <= SMALL
+    small = math.prod(problem.risk.shape) * state.U.shape[1] <= SMALL
     if state.table.power != LOGISTIC:
         named = state.model.is_named  # or else ascent solves a simpler problem, for a start
         ascent = ascent_for(state, run, polishing=small or not named)
@@ -45,7 +50,7 @@ def steps(problem: Problem, run: Run, handover: float) -> Iterator[Step]:
         if not named:
             state.progress.moved = FIRST_MOVES[1]
         if small:
-            state.adopt(state.alpha)
+            state.adopt(state.multipliers())
     yield from _outer_loop(state, max(run.tol, FINEST_GAP), polish=small)
 
 
@@ -70,7 +75,7 @@ def _outer_loop(state: State, tol: float, polish: bool) -> Iterator[Step]:
             if banked is not None:
                 yield Step(progress.iterations, progress.passes, partial(Iterate, *banked))
                 banked = None
-            state.adopt(state.alpha)
+            state.adopt(state.multipliers())
             work = WorkingSet(state)
         if not size.review(progress.gap, typical(work.alpha), still=moved <= STILL):
             return
@@ -81,7 +86,7 @@ def _outer_loop(state: State, tol: float, polish: bool) -> Iterator[Step]:
         solved = yield from _inner_loop(state, proximal, EPSILON if polish else tol, polishing)
         moved = state.movement(state.U - before)
         if solved:
-            state.alpha.ravel()[work.places] = proximal.a
+            state.alpha[work.places] = proximal.a
             work.add_pull(proximal.a - work.alpha, state.V)
             progress.moved = max(moved, progress.moved / SLOWING)
             size.grow(progress.iterations - first)
@@ -106,7 +111,7 @@ def _inner_loop(
             return decrease >= -50 * EPSILON * min(progress.primal, HUGE**3)
         length = _step_along(state, proximal, direction, decrease)
         progress.iterations += 1
-        progress.passes += len(work.pairs.rows) / len(state.alpha)
+        progress.passes += len(work.pairs.rows) / len(state.table.cap)
         trace(
             "newton", progress.iterations, gap=progress.gap, rows=progress.entries, pairs=len(work),
             sigma=proximal.sigma, step=length, linear_solver=method,

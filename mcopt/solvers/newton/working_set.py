@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ... import deadline
 from ...arrays import Floats
 from ...compiled import costs
 from ...compiled.compiler import bare_kernel
@@ -34,7 +33,6 @@ class WorkingSet:
     def __init__(self, state: State) -> None:
         features, progress = state.features, state.progress
         estimate = state.model.estimate(state.U, state.V, progress.primal)
-        state.reserve()
         while True:
             scan(
                 features.packed, state.table, state.U, state.row_state, state.room,
@@ -42,7 +40,7 @@ class WorkingSet:
             )  # fmt: skip
             if not progress.unscanned:
                 break
-            deadline.check()
+            state.resume()
         self.features, self.room, self.n_classes = features, (room := state.room), len(state.U)
         self.lengths = state.row_state.length
         self.pairs = room.pairs._replace(rows=room.pairs.rows[: progress.entries])

@@ -1,0 +1,45 @@
+"""Newton's method for a loss that is smooth as it stands: the logistic, or a binary squared hinge.
+
+Problem. With scores S = X U', and a loss whose Hessian in each row is a diagonal less a rank-one,
+
+    minimise over U   penalty(U)  +  risk(S)
+
+Iteration. Minimise the penalty plus the risk's second-order model, roughly, and search along the
+step. Under a square that takes conjugate gradients, and under L1 coordinate descent. The
+multipliers are the risk's slopes. Every row has curvature, so whole arrays replace a working set.
+
+Sources. Both are LIBLINEAR's methods (Fan et al. 2008), its solvers 0 and 6.
+
+Ours. The preconditioners, single precision where the gap allows it, and the joint softmax under L1.
+
+`losses` has the risk, and `products` the data's side of it. `ridge` is the loop under a square, with
+its `preconditioners`, and `lasso` the loop under L1, with its `descent`. Where they end short, the
+general method of `newton` goes on from their last point.
+"""
+
+from collections.abc import Generator
+
+from ...compiled.table import LOGISTIC
+from ...problems import Problem
+from ...problems.penalties import Penalty
+from ..protocol import Iterate, Run, Step
+from . import lasso, ridge
+
+
+def suits(problem: Problem) -> bool:
+    """Whether the loss is one of these, under a square or L1, and this is the faster way."""
+    table, penalty, is_sparse = problem.risk.table, problem.penalty, problem.features.is_sparse
+    if problem.constraints is not None or not isinstance(penalty, Penalty):
+        return False
+    if table.power == LOGISTIC and not problem.binary:
+        return table.aligned and (not penalty.l1 or (penalty.over == "entries" and is_sparse))
+    if not problem.binary or table.power == 1:
+        return False
+    if penalty.l1:
+        return penalty.over != "spectrum"
+    return table.power == LOGISTIC or ridge.is_tall(problem)
+
+
+def steps(problem: Problem, run: Run) -> Generator[Step, None, Iterate | None]:
+    """Each is a Newton step. Returns the point to go on from, if it can get no further."""
+    return (lasso if problem.penalty.l1 else ridge).steps(problem, run)
