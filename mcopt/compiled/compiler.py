@@ -3,6 +3,7 @@
 Every use of numba's private names is here. tests/test_internals.py says what each must do.
 """
 
+import gc
 import logging
 import re
 import threading
@@ -12,10 +13,11 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import cgutils, compiler, compiler_machinery, event, lowering, typed_passes
+from numba.core import cgutils, codegen, compiler, compiler_machinery, event, lowering, typed_passes
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 CORES: int = numba.config.NUMBA_NUM_THREADS  # those that this process may use, unless set
@@ -47,13 +49,43 @@ def target_features(context: Any) -> str:
 class _CompactFunction(lowering.Lower):
     def pre_lower(self) -> None:
         super().pre_lower()
-        self.function.attributes.add("optsize")
+        if self.flags.fastmath:
+            self.function.attributes.add("optsize")
+
+
+class _Bare(codegen.JITCodeLibrary):
+    """Code that counts no references, so numba's early optimisations have none to prune."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
+
+
+class _Part(_Bare):
+    """Code that is only ever inlined. Its callers optimise it, and it needs no machine code."""
+
+    codegen = SimpleNamespace(set_env=lambda *_: None)
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
 
 
 @compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
 class _CompactLowering(typed_passes.NativeLowering):
     _name = "compact_lowering"
     lowering_class = _CompactFunction
+
+    def run_pass(self, state: Any) -> Any:
+        kind = _Part if state.flags.no_cpython_wrapper else _Bare
+        state.library = kind(state.targetctx.codegen(), state.func_id.func_qualname)
+        state.library.enable_object_caching()
+        return super().run_pass(state)
 
 
 class _ShortLoops(compiler.CompilerBase):
@@ -96,7 +128,7 @@ def kernel(function: Function, **options: Any) -> Function:
 
 def strict(function: Function) -> Function:
     """A kernel that rounds each operation as written, as a proof needs. It may not allocate."""
-    return kernel(function, fastmath=False, forceinline=True, _nrt=False)
+    return kernel(function, fastmath=False, forceinline=True, **ROW_OPTIONS)
 
 
 def bare_kernel(function: Function) -> Function:
@@ -125,17 +157,24 @@ class _Stopwatch(event.Listener):
 
 
 class _Announcer(event.Listener):
-    """Says once why the first run is slow."""
+    """Says once why the first run is slow. It pauses the collector, which would add a fifth."""
 
-    announced = False
+    announced, paused_for = False, None
 
     def on_start(self, compilation: Any) -> None:
-        if not self.announced and compilation.data["dispatcher"].__module__.startswith("mcopt."):
+        if not compilation.data["dispatcher"].__module__.startswith("mcopt."):
+            return
+        if gc.isenabled():
+            gc.disable()
+            self.paused_for = compilation.data["dispatcher"]
+        if not self.announced:
             self.announced = True
             logging.getLogger("mcopt").warning("compiling kernels; later runs will reuse them")
 
-    def on_end(self, _: Any) -> None:
-        pass
+    def on_end(self, compilation: Any) -> None:
+        if compilation.data["dispatcher"] is self.paused_for:
+            self.paused_for = None
+            gc.enable()
 
 
 class _Relay(event.Listener):

@@ -6,6 +6,7 @@ Those that deal in bits take only doubles, and the others either precision.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -98,7 +99,7 @@ def _instruction(typer: Callable[..., Any]) -> Callable[..., Any]:
     return intrinsic(typer)  # type: ignore[no-any-return]
 
 
-def _load(context: Any, builder: Any, signature: Any, arguments: Any, vector: Any) -> Any:
+def _load(vector: Any, context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     address, count = _address(context, builder, signature.args[0], *arguments[:2]), arguments[2]
 
     def masked() -> Any:
@@ -122,7 +123,7 @@ def _load(context: Any, builder: Any, signature: Any, arguments: Any, vector: An
 def load(_: Any, array: Any, offset: Any, count: Any) -> Any:
     """`array.flat[offset : offset + count]`, padded with zeros."""
     kind = _LANES_OF[array.dtype]
-    return kind(array, types.int64, types.int64), lambda *given: _load(*given, kind.vector)
+    return kind(array, types.int64, types.int64), partial(_load, kind.vector)
 
 
 @_instruction
@@ -131,7 +132,7 @@ def load_widened(_: Any, array: Any, offset: Any, count: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         singles = _load(
-            context, builder, signature, arguments, ir.VectorType(ir.FloatType(), LANES)
+            ir.VectorType(ir.FloatType(), LANES), context, builder, signature, arguments
         )
         return builder.fpext(singles, _lanes.vector)
 

@@ -36,4 +36,4 @@ class Table(NamedTuple):
 
     def part(self, rows: slice) -> "Table":
         """The table of a block of rows."""
-        return Table(self.line[rows], *self[1:4], self.cap[rows], *self[5:])
+        return Table._make([self.line[rows], *self[1:4], self.cap[rows], *self[5:]])

@@ -157,7 +157,7 @@ class Features(Map):
         def add(part: slice) -> Floats:
             blocks = self.blocks(part)
             each = ((X.T @ pull[at]).T if self.is_sparse else pull[at].T @ X for at, X in blocks)
-            return reduce(iadd, each)
+            return np.asarray(reduce(iadd, each))
 
         return total_of(add, self._parts(pull.shape[1]))
 

@@ -66,8 +66,8 @@ class Listed:
             np.empty(size, np.uint32),
             np.empty(size),
         )
-        both = ((one.starts, one.columns, one.values) for one in (self, other))
-        _merge(*both, starts, columns, values)
+        left, right = ((one.starts, one.columns, one.values) for one in (self, other))
+        _merge(left, right, starts, columns, values)
         return Listed(starts, columns[: starts[-1]], values[: starts[-1]], self.width)
 
     def any(self, axis: int | None = None, out: None = None) -> Any:

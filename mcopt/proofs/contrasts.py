@@ -7,7 +7,7 @@ plane below it. `exp` and `log` are taken to be accurate to a few units of round
 
 import math
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -72,7 +72,7 @@ def minorant(
 ) -> Minorant | None:
     """The plane that these multipliers give. Those above their caps shrink it, through `most`.
 
-    If `listed`, its pull is a CSR array. The scores must not then be centred, nor the plane precise.
+    If `listed`, its pull is a CSR array. It cannot then be precise, nor the scores centred.
     """
     n, m = len(table.line), table.target.shape[1]
     (gains, mass, error), low = np.zeros((3, n)), np.zeros((n * precise, K))
@@ -81,10 +81,10 @@ def minorant(
     pull: Any = np.empty((size, 1)) if listed else np.zeros((n, K))
 
     def fill(rows: slice) -> float:
-        own = Multipliers(a.starts[rows.start :], *a[1:])
+        own, sums = Multipliers(a.starts[rows.start :], *a[1:]), np.zeros((2, K + 9))[:, : K + 1]
         return _minorant(
             table.part(rows), own, gamma(2 * m + 8), gains[rows], mass[rows], error[rows],
-            pull if listed else pull[rows], low[rows], ends, classes, *np.zeros((2, K + 9))[:, : K + 1],
+            pull if listed else pull[rows], low[rows], ends, classes, *sums,
         )  # fmt: skip
 
     excess = max(in_parallel(fill, split(n, 0 if listed else costs.PAIR / 2 * len(a.values))))

@@ -64,8 +64,8 @@ class Design:
     ) -> "Design":
         """The problem's design. Problems that share their `Features` share the work and memory.
 
-        If `whole`, even a feature that no row uses keeps its weights. With a type of `number`, it is
-        a matrix of that type.
+        If `whole`, even a feature that no row uses keeps its weights. Given a type of `number`,
+        it is a matrix of that type.
         """
         own, key = problem.features, (cls, problem.intercept, rotate, whole, number)
         if not hasattr(own, "derived"):  # a map of the user's
@@ -87,9 +87,8 @@ class Design:
             self.centre = features.adjoint(shares[:, None])[0] / shares.sum()
         shift = np.append(self.centre, -1.0)[: d + (self.intercept != "none")]
         shifted = Shifted(features.held, features.rows, shift)
-        self.energy: Floats = (
-            sum(shares[rows] @ X**2 for rows, X in shifted.blocks(slice(0, n))) / n
-        )
+        squares = [shares[rows] @ X**2 for rows, X in shifted.blocks(slice(0, n))]
+        self.energy: Floats = np.sum(squares, axis=0) / n
         return shifted
 
     def _from_dense(self, X: Features, rotate: bool, number: Any) -> Floats:

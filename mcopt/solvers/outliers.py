@@ -6,7 +6,6 @@ statistics, and its multipliers take steps that are shorter by the square.
 """
 
 import numpy as np
-from scipy import sparse
 
 from ..arrays import Floats, column_peaks
 from ..problems import Features

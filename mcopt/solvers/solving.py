@@ -102,7 +102,9 @@ def _read_start(problem: Problem, start: Any) -> Iterate | None:
             start.kept.rows, problem.rows
         ):
             multipliers = start.kept.multipliers
-        elif (given := np.reshape(start.multipliers, (start.kept.n_given, -1))).shape == shape:
+        elif (
+            given := np.asarray(start.multipliers).reshape(start.kept.n_given, -1)
+        ).shape == shape:
             multipliers = given[problem.rows]
     return Iterate(*problem.point(start.coef, intercept), multipliers)
 

@@ -72,7 +72,9 @@ class State:
                 given.starts[-1]
             )
             columns[places], alpha[places] = given.columns, given.values
-        self.row_state = RowState(slots, columns, alpha, *np.zeros((2, n)), self.design.lengths)
+        self.row_state = RowState(
+            slots, columns, alpha, np.zeros(n), np.zeros(n), self.design.lengths
+        )
 
     def adopt(self, multipliers: Any, V: Floats | None = None) -> None:
         """Take these multipliers, made feasible, and compute `V` afresh unless it is given."""

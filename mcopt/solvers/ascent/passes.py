@@ -22,7 +22,7 @@ EPOCHS_WORK = 25 * costs.CALL  # after which a call returns at the end of an epo
 SWEEPS_WORK = costs.UNINTERRUPTED / 16  # and after which it returns at once
 SWEEPS = 8  # the most in an epoch, after which its working set is stale
 BLOCK, CACHED = 8, 1000  # past this many entries they are shuffled in blocks, for the cache
-STILL = 1e-30  # squared moves below this share of the penalty are rounding
+STILL = 1e-27  # squared moves below this share of the penalty are rounding
 
 
 @record

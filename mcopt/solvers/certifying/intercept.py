@@ -108,7 +108,7 @@ def _tie_classes(
 def _orderings(
     risk: Contrasts, block: slice, scores: Floats, a: Floats, largest: float, group: Ints
 ) -> tuple[Ints, Floats]:
-    """Pairs of violations that must stay in order: their four groups as one key, and the room between them.
+    """Pairs of violations that must stay in order: a key of their four groups, and their room.
 
     An extra contrast, always at 0, holds whatever a row leaves of its budget.
     """

@@ -68,14 +68,14 @@ class Newton(Solver):
         """Each step is a pass of coordinate ascent, or a Newton step."""
         solve = partial(method.steps, handover=self.handover)
         general = partial(screening.steps, solve) if _has_norm(problem) else solve
-        if smooth.suits(problem) and not method.is_small(problem):
+        if smooth.suits(problem, method.is_small(problem)):
             return _in_turn(problem, run, general)
         return general(problem, run)
 
 
 def _in_turn(problem: Problem, run: Run, general: screening.Solve) -> Iterator[Step]:
     """The method for smooth losses, and then the general one, with their steps counted together."""
-    steps, iterations, passes = smooth.steps(problem, run), 0, 0.0
+    steps, iterations, passes = smooth.steps(problem, run, method.is_small(problem)), 0, 0.0
     try:
         while True:
             step = next(steps)

@@ -41,11 +41,14 @@ def steps(problem: Problem, run: Run, handover: float) -> Iterator[Step]:
     small = math.prod(problem.risk.shape) * state.U.shape[1] <= SMALL
     if state.table.power != LOGISTIC:
         named = state.model.is_named  # or else ascent solves a simpler problem, for a start
+        has_norm = bool(state.model.penalty.l1)
         ascent = ascent_for(state, run, polishing=small or not named)
-        rule = Handover(ascent, max(handover, STILL * small) if named else ROUGH_GAP)
+        rule = Handover(ascent, max(handover, STILL * small * has_norm) if named else ROUGH_GAP)
         while not rule.due():
             step = ascent.advance()
             yield step._replace(solver="") if handover else step
+        if small and named and ascent.epoch.stalled and state.progress.gap <= FINEST_GAP:
+            yield step._replace(due=True, converged=True, polishing=False)
         ascent.finish()
         if not named:
             state.progress.moved = FIRST_MOVES[1]

@@ -12,9 +12,9 @@ Sources. Both are LIBLINEAR's methods (Fan et al. 2008), its solvers 0 and 6.
 
 Ours. The preconditioners, single precision where the gap allows it, and the joint softmax under L1.
 
-`losses` has the risk, and `products` the data's side of it. `ridge` is the loop under a square, with
-its `preconditioners`, and `lasso` the loop under L1, with its `descent`. Where they end short, the
-general method of `newton` goes on from their last point.
+`losses` has the risk, and `products` the data's side of it. `ridge` is the loop under a square,
+with its `preconditioners`, and `lasso` the loop under L1, with its `descent`. Where they end short,
+the general method of `newton` goes on from their last point.
 """
 
 from collections.abc import Generator
@@ -25,14 +25,17 @@ from ...problems.penalties import Penalty
 from ..protocol import Iterate, Run, Step
 from . import lasso, ridge
 
+POLISHED = 1e-11  # the error of the weights. The gap follows it under L1, and its square otherwise
 
-def suits(problem: Problem) -> bool:
+
+def suits(problem: Problem, small: bool) -> bool:
     """Whether the loss is one of these, under a square or L1, and this is the faster way."""
     table, penalty, is_sparse = problem.risk.table, problem.penalty, problem.features.is_sparse
     if problem.constraints is not None or not isinstance(penalty, Penalty):
         return False
     if table.power == LOGISTIC and not problem.binary:
-        return table.aligned and (not penalty.l1 or (penalty.over == "entries" and is_sparse))
+        by_columns = penalty.over == "entries" and is_sparse
+        return table.aligned and not small and (by_columns or not penalty.l1)
     if not problem.binary or table.power == 1:
         return False
     if penalty.l1:
@@ -40,6 +43,8 @@ def suits(problem: Problem) -> bool:
     return table.power == LOGISTIC or ridge.is_tall(problem)
 
 
-def steps(problem: Problem, run: Run) -> Generator[Step, None, Iterate | None]:
+def steps(problem: Problem, run: Run, polish: bool) -> Generator[Step, None, Iterate | None]:
     """Each is a Newton step. Returns the point to go on from, if it can get no further."""
-    return (lasso if problem.penalty.l1 else ridge).steps(problem, run)
+    if problem.penalty.l1:
+        return lasso.steps(problem, run._replace(tol=min(run.tol, POLISHED)) if polish else run)
+    return ridge.steps(problem, run._replace(tol=min(run.tol, POLISHED**2)) if polish else run)

@@ -15,7 +15,9 @@ from ...compiled import costs
 from ...compiled.compiler import bare_kernel, inline, kernel
 from ...compiled.lanes import LANES, fma, load, splat, store
 from ...compiled.threads import split, total_of
+from ...problems.validation import frozen
 from .losses import Risk, Softmax
+from .products import Products
 
 DAMPING = 1e-10  # of the Hessian's diagonal, which makes it definite where columns repeat
 FAINT = 1e-6  # of the mean curvature: a row with less is left out of a Gram matrix
@@ -42,13 +44,9 @@ class Model(NamedTuple):
 class ByColumns:
     """A weight's step reads and updates its column's scores. Anderson's method extrapolates."""
 
-    def __init__(self, X: Any) -> None:
-        X, self.n, self.passes = X.tocsc(), X.shape[0], 0.0
-        self.columns = (
-            X.data,
-            X.indices.astype(np.int32, copy=False).view(np.uint32),
-            X.indptr.astype(np.uint64),
-        )
+    def __init__(self, X: Products) -> None:
+        self.columns = X.by_column.values, X.by_column.places, X.by_column.starts
+        self.n, self.passes = X.X.shape[0], 0.0
 
     def minimise(self, model: Model, risk: Risk, reduction: float) -> tuple[Floats, Floats]:
         """The new weights, and the change in the scores."""
@@ -87,8 +85,8 @@ def _extrapolated(trail: Floats) -> Floats | None:
 class ByGram:
     """For one score. Descent finds the signs, and a factorisation the weights that have them."""
 
-    def __init__(self, X: Floats) -> None:
-        self.X, self.passes = X, 0.0
+    def __init__(self, X: Products) -> None:
+        self.X, self.passes = frozen(X.X.view()), 0.0
 
     def minimise(self, model: Model, risk: Risk, reduction: float) -> tuple[Floats, Floats]:
         """The new weights, and the change in the scores."""

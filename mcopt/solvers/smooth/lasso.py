@@ -37,7 +37,7 @@ def steps(problem: Problem, run: Run) -> Generator[Step, None, Iterate | None]:
     if run.start is not None:
         U += design.inward(run.start.coef, run.start.intercept).T
     risk, largest = risk_at(problem.risk.table, X.apply(U)), math.sqrt(design.energy[inside].max())
-    descent = (ByColumns if X.is_sparse else ByGram)(X.X)
+    descent = (ByColumns if X.is_sparse else ByGram)(X)
 
     def iterate() -> Iterate:
         return Iterate(*design.outward(U.T), risk.multipliers())
@@ -100,4 +100,4 @@ def _gap(
     if l2:
         beyond = np.maximum(sizes - l1, 0.0)
         gap = min(gap, norm - paired + (dot(beyond, beyond) + doubt**2) / 2 / l2)
-    return abs(gap)
+    return float(abs(gap))

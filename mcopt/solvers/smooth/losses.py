@@ -21,7 +21,9 @@ from ...compiled.lanes import (
     without,
 )
 from ...compiled.table import LOGISTIC, Table
-from ...compiled.threads import in_parallel, split
+from ...compiled.threads import split, total_of
+
+CACHED = 2**15  # scores in a block, whose arrays together fit in a core's own cache
 
 
 class Binary:
@@ -57,9 +59,10 @@ class Binary:
         else:
             self.curvature = 2 * self.cap * (self.a > 0)
 
-    def curve(self, rows: slice, change: Floats) -> None:
-        """Multiply a change in some rows' scores by the Hessian, in place."""
-        change *= self.curvature[rows]
+    def curve(self, rows: slice, change: Floats, out: Floats) -> Floats:
+        """The Hessian times a change in some rows' scores."""
+        np.multiply(change, self.curvature[rows], out=out)
+        return out
 
     def multipliers(self) -> Any:
         """Those whose pull is `pull`."""
@@ -67,13 +70,13 @@ class Binary:
 
 
 class Softmax:
-    """The Hessian in row i is `cap (diag(p) - p p')`, and `curvature` is its diagonal."""
+    """The Hessian in row i is `cap (diag(p) - p p')`."""
 
     def __init__(self, table: Table, scores: Floats) -> None:
         self.labels, self.cap, self.scores = table.line, table.cap.astype(scores.dtype), scores
         if (margins := np.maximum(table.target, 0.0)).any():
             scores += margins[table.line]
-        self.tried, self.p, self.pull, self.curvature = np.empty((4, *scores.shape), scores.dtype)
+        self.tried, self.p, self.pull = (np.empty_like(scores) for _ in range(3))
         self.parts = split(len(scores), scores.size * costs.ENTRY / 2)
         self.try_step(scores, 0.0)
 
@@ -83,33 +86,40 @@ class Softmax:
         floor = number(math.log(np.finfo(number).tiny) / 2)  # subnormal numbers are slow
 
         def run(rows: slice) -> tuple[float, float]:
-            p, labels, cap = self.p[rows], self.labels[rows], self.cap[rows]
-            peaks, rests = np.empty((2, len(p)), number)
+            labels, cap = self.labels[rows], self.cap[rows]
+            (peaks, rests), odds = np.empty((2, len(cap)), number), np.empty_like(change[rows])
             _logits(
-                self.scores[rows],
-                change[rows],
-                number(t),
-                labels,
-                floor,
-                self.tried[rows],
-                p,
+                self.scores[rows], change[rows], number(t), labels, floor, self.tried[rows], odds,
                 peaks,
-            )
-            np.exp(p, out=p)
-            _normalise(p, labels, cap, self.pull[rows], self.curvature[rows], rests)
+            )  # fmt: skip
+            np.exp(odds, out=odds)
+            _normalise(odds, labels, cap, self.p[rows], self.pull[rows], rests)
             slope = np.vdot(self.pull[rows], change[rows])
             return float(cap @ (peaks + np.log1p(rests))), -float(slope)
 
-        self.value, slope = map(sum, zip(*in_parallel(run, self.parts), strict=True))
+        def run_blocks(part: slice) -> Floats:
+            firsts = range(part.start, part.stop, step := CACHED // change.shape[1] + 1)
+            return np.sum([run(slice(at, min(at + step, part.stop))) for at in firsts], axis=0)
+
+        self.value, slope = total_of(run_blocks, self.parts)
         return float(slope)
 
     def accept(self) -> None:
         """Move to the step last tried."""
         self.scores, self.tried = self.tried, self.scores
 
-    def curve(self, rows: slice, change: Floats) -> None:
-        """Multiply a change in some rows' scores by the Hessian, in place."""
-        _curve(self.p[rows], self.labels[rows], self.cap[rows], change)
+    @property
+    def curvature(self) -> Floats:
+        """`cap p (1 - p)`, where the label's `1 - p` comes from its pull."""
+        own, result = (np.arange(len(self.p)), self.labels), self.p - 1
+        result *= self.pull
+        result[own] = self.pull[own] * self.p[own]
+        return np.asarray(result)
+
+    def curve(self, rows: slice, change: Floats, out: Floats) -> Floats:
+        """The Hessian times a change in some rows' scores."""
+        _curve(self.p[rows], self.labels[rows], self.cap[rows], change, out)
+        return out
 
     def multipliers(self) -> Any:
         """Those whose pull is `pull`."""
@@ -158,30 +168,28 @@ def _logits(
 
 @bare_kernel
 def _normalise(
-    p: Floats, labels: Ints, cap: Floats, pull: Floats, curvature: Floats, rests: Floats
+    odds: Floats, labels: Ints, cap: Floats, p: Floats, pull: Floats, rests: Floats
 ) -> None:
-    """Make `p` sum to 1. The label's `1 - p` is the sum of the others, which keeps its digits."""
+    """Scale the odds to sum to 1. The label's `1 - p` is the others' sum, to keep its digits."""
     (n, K), lanes, number = p.shape, lanes_of(p), p.dtype.type
     zero, one = splat(number(0)), splat(number(1))
     for i in range(n):
-        own, sums = p[i, labels[i]], zero
+        own, sums = odds[i, labels[i]], zero
         for k in range(0, K, lanes):
-            sums = fma(one, without(labels[i] - k, load(p, i * K + k, K - k)), sums)
+            sums = fma(one, without(labels[i] - k, load(odds, i * K + k, K - k)), sums)
         others = total(sums)
         scale, rests[i] = number(1) / (own + others), others + (own - number(1))
         for k in range(0, K, lanes):
             at, count = i * K + k, K - k
-            share = fma(splat(scale), load(p, at, count), zero)
+            share = fma(splat(scale), load(odds, at, count), zero)
             pushed = fma(splat(-cap[i]), share, zero)
             store(p, at, count, share)
             store(pull, at, count, pushed)
-            store(curvature, at, count, fma(pushed, share, fma(splat(cap[i]), share, zero)))
         pull[i, labels[i]] = cap[i] * others * scale
-        curvature[i, labels[i]] = cap[i] * others * scale * own * scale
 
 
 @bare_kernel
-def _curve(p: Floats, labels: Ints, cap: Floats, change: Floats) -> None:
+def _curve(p: Floats, labels: Ints, cap: Floats, change: Floats, out: Floats) -> None:
     (n, K), lanes, number = p.shape, lanes_of(p), p.dtype.type
     zero, one = splat(number(0)), splat(number(1))
     for i in range(n):
@@ -193,4 +201,4 @@ def _curve(p: Floats, labels: Ints, cap: Floats, change: Floats) -> None:
         for k in range(0, K, lanes):
             at, count = i * K + k, K - k
             centred = fma(splat(cap[i]), fma(one, load(change, at, count), own), mean)
-            store(change, at, count, fma(load(p, at, count), centred, zero))
+            store(out, at, count, fma(load(p, at, count), centred, zero))

@@ -13,13 +13,13 @@ from ..linear_algebra import Solve
 from .products import Products
 
 SAMPLE = 12  # rows for each feature, from which a block is estimated
-LEAST_SAMPLE = 256
+EFFORT = 24  # or, if more, this many times the rows over the weights, which costs about a product
 UNRESOLVED = 1e-4  # of a column's mean square, in its variance: what cancellation may have lost
 
 
 def about_means(X: Products, curvature: Floats, ridge: Floats, centred: bool) -> Solve:
     """Each block as `diagonal + mass mean mean'`, inverted by Sherman and Morrison's formula."""
-    means, inverse = X.adjoint(curvature), X.squared.adjoint(curvature)
+    means, inverse = X.adjoint(curvature), X.adjoint(curvature, squared=True)
     mass = np.ones(len(curvature), curvature.dtype) @ curvature + np.finfo(means.dtype).tiny
     gains = np.zeros(len(mass))
     _invert(means, inverse, 1 / mass, ridge, gains)
@@ -33,12 +33,18 @@ def about_means(X: Products, curvature: Floats, ridge: Floats, centred: bool) ->
     return solve
 
 
+def at_zero(energy: Floats, mass: float, ridge: Floats) -> Solve:
+    """Where all scores are equal, every block has the data's own mean and diagonal."""
+    inverse = (1 / (ridge + mass * energy)).astype(ridge.dtype)[:, None]
+    return lambda residual: residual * inverse
+
+
 def by_blocks(
     X: Floats, leverage: Floats, curvature: Floats, ridge: Floats, centred: bool
 ) -> Solve:
     """Each block from a sample of rows, taken in proportion to their curvature and leverage."""
     (n, d), K = X.shape, curvature.shape[1]
-    size = min(max(SAMPLE * d, LEAST_SAMPLE) * (1 if centred else 4), n)
+    size = min(max(SAMPLE * d, EFFORT * n // max(K, 4) // d), n)
     sample = np.zeros((K, size, d), X.dtype)
     _sample(X, leverage, curvature, (leverage @ curvature) / size, sample)
     blocks = (sample.swapaxes(1, 2) @ sample).astype(np.float64)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,18 @@ from scipy import sparse
 
 from ...arrays import Floats, Ints
 from ...compiled import costs
-from ...compiled.compiler import bare_kernel
+from ...compiled.compiler import bare_kernel, inline
 from ...compiled.lanes import fma, lanes_of, load, splat, store
 from ...compiled.threads import in_parallel, split, total_of
+from ...problems.validation import frozen
+
+Curve = Callable[[slice, Floats, Floats], Floats]
 
 CACHED = 2**17  # values in a block, so that its second product finds it in the cache
 LEAST_ROWS = 512  # in a block, since BLAS copies the weights for each
+THIN = 16  # doubles in a row of scores, up to which BLAS spends most of its time copying X
+DEPTH = 256  # terms of a thin product that are summed in registers
+LINE = 4  # entries of a sparse line that cost as much as starting it
 
 
 class Products:
@@ -23,110 +30,151 @@ class Products:
     def __init__(self, X: Any, K: int) -> None:
         self.X, self.K, self.is_sparse, n = X, K, sparse.issparse(X), X.shape[0]
         if self.is_sparse:
-            self.columns = X.indices.astype(np.int32, copy=False).view(np.uint32)
-            self.starts = X.indptr.astype(np.uint64)
-        each = costs.SPARSE_ROW * (2 + K / 8) if self.is_sparse else costs.PRODUCT * (4 + K / 2)
-        self.parts = split(n, each * X.size + n * K)
-        if self.is_sparse and len(self.parts) > 2 and each * X.size < costs.UNINTERRUPTED:
-            self.parts = [slice(0, n // 2), slice(n // 2, n)]  # each part has weights of its own
-        self.step = max(CACHED * n // (X.size + n * K), LEAST_ROWS)
+            self.by_row, self.by_column = Lines(X, K), Lines(X.tocsc(), K)
+            return
+        self.parts = split(n, costs.PRODUCT * (2 + K / 2) * X.size + n * K)
+        self.step = max(CACHED // (X.shape[1] + K), LEAST_ROWS)
+        self.is_thin = K > 1 and K * X.itemsize <= 8 * THIN
+
+    def apply(self, W: Floats) -> Floats:
+        """`X W`."""
+        if self.is_sparse:
+            return self.by_row.times(W)
+        scores = np.empty((len(self.X), self.K), W.dtype)
+        in_parallel(lambda part: self._scores(part, W, scores[part]), self.parts)
+        return scores
+
+    def adjoint(self, pull: Floats, squared: bool = False) -> Floats:
+        """`X' pull`, or the same with the squares of X's entries."""
+        if self.is_sparse:
+            return self.by_column.times(pull, squared=squared)
+        return self._total(pull.__getitem__, self.squares if squared else self.X)
+
+    def through(self, curve: Curve, W: Floats) -> Floats:
+        """`X' curve(X W)`."""
+        if self.is_sparse:
+            return self.adjoint(self.by_row.times(W, curve))
+
+        def pull(rows: slice) -> Floats:
+            change = np.empty((rows.stop - rows.start, self.K), W.dtype)
+            return curve(rows, self._scores(rows, W, change), np.empty_like(change))
+
+        return self._total(pull, self.X)
 
     @cached_property
-    def squared(self) -> "Products":
-        """Those with the squares of X's entries."""
-        X = self.X
-        squares = (
-            sparse.csr_array((X.data**2, X.indices, X.indptr), X.shape) if self.is_sparse else X**2
-        )
-        return Products(squares, self.K)
-
-    def _blocks(self, part: slice) -> list[slice]:
-        firsts = range(part.start, part.stop, self.step)
-        return [slice(first, min(first + self.step, part.stop)) for first in firsts]
+    def squares(self) -> Floats:
+        """Those of a dense X's entries."""
+        return np.asarray(np.square(self.X))
 
     def _scores(self, rows: slice, W: Floats, out: Floats) -> Floats:
-        if not self.is_sparse:
+        if not self.is_thin:
             return np.matmul(self.X[rows], W, out=out)
-        _scores(self.X.data, self.columns, self.starts[rows.start :], W, out)
+        _thin(frozen(self.X[rows].ravel()), len(W), 1, W, out)
         return out
 
-    def _total(self, pull: Callable[[slice], Floats]) -> Floats:
+    def _total(self, pull: Callable[[slice], Floats], X: Floats) -> Floats:
         def run(part: slice) -> Floats:
-            V = np.zeros((self.X.shape[1], self.K), self.X.dtype)
-            for rows in self._blocks(part):
-                if self.is_sparse:
-                    _add_pull(self.X.data, self.columns, self.starts[rows.start :], pull(rows), V)
+            V, product = np.zeros((2, X.shape[1], self.K), X.dtype)
+            for first in range(part.start, part.stop, self.step):
+                rows = slice(first, min(first + self.step, part.stop))
+                if self.is_thin:
+                    _thin(frozen(X[rows].ravel()), 1, len(V), pull(rows), product)
                 else:
-                    V += self.X[rows].T @ pull(rows)
+                    np.matmul(X[rows].T, pull(rows), out=product)
+                V += product
             return V
 
         return total_of(run, self.parts)
 
-    def apply(self, W: Floats) -> Floats:
-        """`X W`."""
-        scores = np.empty((self.X.shape[0], self.K), W.dtype)
+
+class Lines:
+    """The rows of a CSR array or the columns of a CSC one. Gathering beats scattering."""
+
+    def __init__(self, X: Any, K: int) -> None:
+        self.values, self.starts = frozen(X.data.view()), X.indptr.astype(np.uint64)
+        self.places = frozen(X.indices.astype(np.int32, copy=False).view(np.uint32))
+        work = X.indptr + LINE * np.arange(len(X.indptr))
+        shares = split(int(work[-1]), costs.SPARSE_ROW * (1 + K / 16) * work[-1])
+        ends = np.searchsorted(work, [0, *(share.stop for share in shares)])
+        self.parts = [slice(*pair) for pair in pairwise(ends.tolist())]
+
+    def times(self, B: Floats, curve: Curve | None = None, squared: bool = False) -> Floats:
+        """The product with a dense matrix."""
+        out = np.empty((len(self.starts) - 1, B.shape[1]), B.dtype)
+        values = frozen(np.square(self.values)) if squared else self.values
 
         def run(part: slice) -> None:
-            for rows in self._blocks(part):
-                self._scores(rows, W, scores[rows])
+            step = CACHED // B.shape[1] + 1
+            for first in range(part.start, part.stop, step):
+                lines = slice(first, min(first + step, part.stop))
+                product = np.empty_like(out[lines]) if curve else out[lines]
+                _gather(values, self.places, self.starts[first:], B, product)
+                if curve:
+                    curve(lines, product, out[lines])
 
         in_parallel(run, self.parts)
-        return scores
-
-    def adjoint(self, pull: Floats) -> Floats:
-        """`X' pull`."""
-        return self._total(pull.__getitem__)
-
-    def through(self, curve: Callable[[slice, Floats], None], W: Floats) -> Floats:
-        """`X' curve(X W)`."""
-
-        def pull(rows: slice) -> Floats:
-            curve(
-                rows,
-                change := self._scores(
-                    rows, W, np.empty((rows.stop - rows.start, self.K), W.dtype)
-                ),
-            )
-            return change
-
-        return self._total(pull)
+        return out
 
 
 @bare_kernel
-def _scores(values: Floats, columns: Ints, starts: Ints, W: Floats, out: Floats) -> None:
-    (n, K), lanes, zero = out.shape, lanes_of(W), splat(W.dtype.type(0))
+def _gather(values: Floats, places: Ints, starts: Ints, B: Floats, out: Floats) -> None:
+    (n, K), lanes, zero = out.shape, lanes_of(B), splat(B.dtype.type(0))
     for i in range(n):
         if K == 1:
-            score = W.dtype.type(0)
+            score = B.dtype.type(0)
             for p in range(starts[i], starts[i + 1]):
-                score += values[p] * W[columns[p], 0]
+                score += values[p] * B[places[p], 0]
             out[i, 0] = score
             continue
         for k in range(0, K, 2 * lanes):
             low = high = zero
             for p in range(starts[i], starts[i + 1]):
-                x, w = splat(values[p]), columns[p] * K + k
-                low = fma(x, load(W, w, K - k), low)
+                x, at = splat(values[p]), places[p] * K + k
+                low = fma(x, load(B, at, K - k), low)
                 if k + lanes < K:
-                    high = fma(x, load(W, w + lanes, K - k - lanes), high)
+                    high = fma(x, load(B, at + lanes, K - k - lanes), high)
             store(out, i * K + k, K - k, low)
             store(out, i * K + k + lanes, K - k - lanes, high)
 
 
+@inline
+def _term(A: Floats, at: int, b: Any, sums: Any) -> Any:
+    return fma(splat(A[np.uint64(at)]), b, sums)
+
+
 @bare_kernel
-def _add_pull(values: Floats, columns: Ints, starts: Ints, pull: Floats, V: Floats) -> None:
-    (n, K), lanes = pull.shape, lanes_of(V)
-    for i in range(n):
-        if K == 1:
-            factor = pull[i, 0]
-            for p in range(starts[i], starts[i + 1]):
-                V[columns[p], 0] += values[p] * factor
-            continue
-        for k in range(0, K, 2 * lanes):
-            low, high = load(pull, i * K + k, K - k), load(pull, i * K + k + lanes, K - k - lanes)
-            for p in range(starts[i], starts[i + 1]):
-                x, w, rest = splat(values[p]), columns[p] * K + k, K - k - lanes
-                changed = fma(x, low, load(V, w, K - k))
-                if rest > 0:
-                    store(V, w + lanes, rest, fma(x, high, load(V, w + lanes, rest)))
-                store(V, w, K - k, changed)
+def _thin(A: Floats, down: int, across: int, B: Floats, out: Floats) -> None:
+    """`out = A B`, where A is flat with these strides. Eight rows at a time hide the latency."""
+    (n, K), lanes = out.shape, lanes_of(B)
+    for first in range(0, len(B), DEPTH):
+        for i in range(0, n, 8):
+            last = (n - 1) * down
+            a0, a1, a2, a3 = (
+                i * down,
+                min((i + 1) * down, last),
+                min((i + 2) * down, last),
+                min((i + 3) * down, last),
+            )
+            a4, a5, a6, a7 = (
+                min(a0 + 4 * down, last),
+                min(a1 + 4 * down, last),
+                min(a2 + 4 * down, last),
+                min(a3 + 4 * down, last),
+            )
+            for k in range(0, K, lanes):
+                at, count = i * K + k, K - k
+                s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = splat(B.dtype.type(0))
+                for t in range(first, min(first + DEPTH, len(B))):
+                    b, j = load(B, t * K + k, count), t * across
+                    s0, s1 = _term(A, a0 + j, b, s0), _term(A, a1 + j, b, s1)
+                    s2, s3 = _term(A, a2 + j, b, s2), _term(A, a3 + j, b, s3)
+                    s4, s5 = _term(A, a4 + j, b, s4), _term(A, a5 + j, b, s5)
+                    s6, s7 = _term(A, a6 + j, b, s6), _term(A, a7 + j, b, s7)
+                sums, one = (s0, s1, s2, s3, s4, s5, s6, s7), splat(B.dtype.type(1))
+                for r in range(min(8, n - i)):
+                    if first:
+                        store(
+                            out, at + r * K, count, fma(one, load(out, at + r * K, count), sums[r])
+                        )
+                    else:
+                        store(out, at + r * K, count, sums[r])

@@ -24,6 +24,7 @@ from .products import Products
 SINGLE_NOISE = 3e-11  # the gap that rounding to singles may leave, for each unit of `C |x|^2`
 SINGLE_RANGE = 1e-10, 1e10  # of C and of `|x|^2`, so that no product leaves the range of singles
 ROUGHEST = 0.05  # the least that conjugate gradients reduce the residual's square by
+STALE = 5  # products, after which a preconditioner is worth its cost again
 AIM = 0.3  # of `tol`, for the last step
 STRIDE, LONGEST = 1.5, 8.0  # a step that is still descending grows by this, up to this
 PATIENCE = 4  # full steps without a better gap, after which rounding is to blame
@@ -53,7 +54,7 @@ def steps(problem: Problem, run: Run) -> Generator[Step, None, Iterate | None]:
 
 def _newton(
     problem: Problem, design: Design, run: Run, iterations: int, passes: float
-) -> Generator[Step, None, tuple[Iterate, tuple[int, float]]]:
+) -> Generator[Step, None, tuple[Iterate | None, tuple[int, float]]]:
     X, l2, K = (
         Products(design.features.as_held, problem.shape[0]),
         problem.penalty.l2,
@@ -70,7 +71,7 @@ def _newton(
     risk, spread = risk_at(problem.risk.table, scores), float(design.energy @ design.ridge)
     if is_tall(problem) and not X.is_sparse:
         whitening = (1 / (design.energy + ridge / problem.risk.table.cap.sum())).astype(number)
-        leverage = X.squared.X @ whitening + np.finfo(number).tiny
+        leverage = X.squares @ whitening + np.finfo(number).tiny
         precondition = partial(preconditioners.by_blocks, X.X, leverage)
     else:
         precondition = partial(preconditioners.about_means, X)
@@ -84,6 +85,10 @@ def _newton(
         product += ridge[:, None] * W
         return product
 
+    solve, built = None, passes
+    if run.start is None and design.principal:
+        mass = float(problem.risk.table.cap.sum()) / max(K, 4)
+        solve, built = preconditioners.at_zero(design.energy, mass, ridge), -math.inf
     aim, best, idle, refusals, share = run.tol, math.inf, 0, 0, 1.0
     while idle < PATIENCE and refusals < REFUSALS:
         pulled = ridge[:, None] * U
@@ -101,7 +106,8 @@ def _newton(
         idle, best = 0 if gap < best / 2 or share > 1e-3 else idle + 1, min(best, gap)
         reduction = max(min(ROUGHEST, math.sqrt(share)), min(AIM * aim / (gap + TINY), ROUGHEST))
         with np.errstate(all="ignore"):
-            solve = precondition(risk.curvature, ridge, K > 1)
+            if solve is None or (U.any() and passes - built > STALE):
+                solve, built = precondition(risk.curvature, ridge, K > 1), passes
             direction = conjugate_gradients(hessian, residual, solve, reduction)
             if not 0 < (decrease := dot(residual, direction)) < math.inf:
                 break
