@@ -33,7 +33,7 @@ def test_private_names_are_confined_to_one_file(private, home):
 
 def test_numba_still_takes_our_pipeline_and_reports_its_compiling():
     seen, before = [], compiler.compile_seconds()
-    doubled = numba.njit(**compiler.ROW_OPTIONS)(lambda x: 2 * x)
+    doubled = numba.njit(**compiler.ROW_OPTIONS, **compiler.OPTIONS)(lambda x: 2 * x)
     with compiler.on_compilation(seen.append):
         assert doubled(4) == 8
     assert "optsize" in next(iter(doubled.inspect_llvm().values())), "_ShortLoops has no effect"

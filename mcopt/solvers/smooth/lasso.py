@@ -29,8 +29,6 @@ REFUSALS = 3  # by the certificate, after which rounding is to blame
 def steps(problem: Problem, run: Run) -> Generator[Step, None, Iterate | None]:
     """Each is a Newton step."""
     design, K, penalty = Design.of(problem), problem.shape[0], problem.penalty
-    if design.lengths.max() > 1:  # outliers need steps of their own size
-        return run.start
     X, inside = Products(design.features.matrix, K), slice(-1 if design.free else None)
     l1, l2 = (size * design.ridge[:, None] for size in (penalty.l1, penalty.l2))
     U = np.zeros((len(l1), K))

@@ -46,8 +46,6 @@ def steps(problem: Problem, run: Run) -> Generator[Step, None, Iterate | None]:
     start, counts = run.start, (0, 0.0)
     for number in (np.float32, np.float64)[not fits :]:
         design = Design.of(problem, rotate=True, number=number)
-        if design.lengths.max() > 1:  # outliers need steps of their own size
-            break
         start, counts = yield from _newton(problem, design, run._replace(start=start), *counts)
     return start
 
