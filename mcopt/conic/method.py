@@ -19,6 +19,7 @@ SHORTEST = 1e-4  # a step that must be shorter has met rounding, or a problem wi
 ACCURACY, REFINEMENTS = 1e-1, 8  # of a linear solve, relative to its right-hand side
 LEAST_SHARE = 0.02  # of mu to aim at, or some slacks reach rounding long before the others
 NEGLIGIBLE = 1e-6  # an objective this far below the first gap counts as that large
+BLUNT = 1e-3  # of the mean slack
 SETTLINGS = 4  # each gains as many digits as one linear solve has
 
 
@@ -88,29 +89,31 @@ class InteriorPoint:
         self.point, self.left = point.moved(step, self.length), self.left * (1 - self.length)
         return True
 
-    def _residuals(self, point: Point, constants: bool = True) -> tuple[Floats, Floats]:
-        P, c, _, A, h, _ = self.program
-        return (
-            P @ point.v + self.At @ point.y + constants * c,
-            A @ point.v + point.s - constants * h,
-        )
-
     def _flat(self, residuals: tuple[Floats, Floats]) -> Floats:
         return np.concatenate([self.system.reduced(residuals[0]), residuals[1]])
 
-    def _corrected(self, point: Point, refinements: int, enough: float = 0.0) -> Point:
+    def _corrected(
+        self, point: Point, refinements: int, enough: float = 0.0, primal: bool = True
+    ) -> Point:
         """The nearby point that meets both linear equations, by the step with e = 0.
 
         Late in a run the factor is wrong in a few directions. So what a solve leaves is solved for
         again, and the results are mixed to leave the least: the method of conjugate residuals.
+        Unless `primal`, the equation in s is left alone, so that its rounding hides nothing.
         """
-        residuals, last = self._residuals(point), math.inf
+
+        def remaining(point: Point, constants: bool = True) -> tuple[Floats, Floats]:
+            P, c, _, A, h, _ = self.program
+            slack = A @ point.v + point.s - constants * h if primal else np.zeros(len(h))
+            return P @ point.v + self.At @ point.y + constants * c, slack
+
+        residuals, last = remaining(point), math.inf
         steps: list[tuple[Point, Floats]] = []
         for turn in range(refinements + 1):
             dv, dy = self.system.direction(*residuals)
             step = Point(dv, np.where(self.equations, 0.0, -residuals[1] - self.program.A @ dv), dy)
             if turn:
-                left, effect = self._flat(residuals), self._flat(self._residuals(step, False))
+                left, effect = self._flat(residuals), self._flat(remaining(step, False))
                 for earlier, other in steps:
                     share = -(effect @ other) / (other @ other)
                     step, effect = step.moved(earlier, share), effect + share * other
@@ -118,7 +121,7 @@ class InteriorPoint:
             point = point.moved(step, -(left @ effect) / (effect @ effect + TINY) if turn else 1.0)
             if turn == refinements:
                 break
-            size = float(np.linalg.norm(self._flat(residuals := self._residuals(point))))
+            size = float(np.linalg.norm(self._flat(residuals := remaining(point))))
             if not enough < size < last:
                 break
             last = size
@@ -150,9 +153,28 @@ class InteriorPoint:
     @np.errstate(all="ignore")
     def settled(self) -> Point:
         """The point, moved to meet both equations to rounding. It may have left the cones."""
-        point = self.point
+        return self._dual_settled(self._corrected(self.point, REFINEMENTS))
+
+    @np.errstate(all="ignore")
+    def bluntly_settled(self) -> Point:
+        """A v and y that meet only the dual equation, for when `settled` cannot.
+
+        Late in a run H is so large that the factor has lost its smallest eigenvalues. But any H
+        serves to correct y, so this takes that of larger slacks.
+        """
+        (v, s, y), mu = self.point, self.gap / self.degree
+        try:
+            self.system.factor(s + BLUNT * np.abs(s).mean() * self.centre, y, 1.0)
+            return self._dual_settled(self.point)
+        except np.linalg.LinAlgError:
+            return Point(v, s, y)
+        finally:
+            with suppress(np.linalg.LinAlgError):
+                self.system.factor(s, y, mu)
+
+    def _dual_settled(self, point: Point) -> Point:
         for _ in range(SETTLINGS):
-            point, inside = self._corrected(point, 2 * REFINEMENTS), True
+            point, inside = self._corrected(point, 2 * REFINEMENTS, primal=False), True
             for cones in self.program.cones:  # a multiplier that must be zero is only near it
                 outside = cones.rows[~cones.contain(point.y[cones.rows], dual=True)]
                 point.y[outside], inside = 0.0, inside and not len(outside)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from ..arrays import Floats, Ints
-from ..proofs.cones import ConeProgram, padded
+from ..proofs.cones import ConeProgram, sizes
 from .scalings import LONG
 
 
@@ -23,7 +23,7 @@ def with_fixed(program: ConeProgram, leading: Floats, room: float) -> ConeProgra
         sparse.eye_array(size, size - count, k=-count, format="csr"),
         np.pad(leading, (0, size - count)),
     )
-    inner, slack = substituted(program, rest, v), room * (abs(program.A) @ padded(v))
+    inner, slack = substituted(program, rest, v), room * (abs(program.A) @ sizes(program, v))
     for cones in inner.cones:
         inner.h[cones.rows] += slack[cones.rows].max(axis=1, keepdims=True) * cones.centre()
     fixed = np.diff(inner.A.indptr) == 0

@@ -100,7 +100,7 @@ class Problem(Description):
         """The same problem at another C, sharing the data."""
         return self.replace(C=C)
 
-    def knowing(self, own: Mapping[str, Floats]) -> Self:
+    def knowing(self, own: Mapping[str, Any]) -> Self:
         """This problem with its parts' own variables held at these values, to save their solves."""
         problem = type(self).__new__(type(self))
         vars(problem).update(vars(self))

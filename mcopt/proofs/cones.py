@@ -8,7 +8,8 @@ cone. The square lies above its tangent at x, and `y . (h - A v) >= 0`, so for e
     objective(v)  >=  constant - x' P x / 2 - h . y  +  r . v,      r = P x + c + A' y
 
 Doubles cannot make r exactly zero, nor meet an equation exactly. So each must vanish to the
-rounding of its own terms, and `r . v` is charged for every v up to `REACH` times the size of x.
+rounding of its own terms, and what is left is charged: `r . v` for every v up to `REACH` times the
+size of x, and a constraint's miss at every price up to `REACH` times the size of y.
 """
 
 import math
@@ -22,7 +23,8 @@ from ..arrays import Floats, Ints
 from .rounding import UNIT, gamma, total, up
 
 ROUNDING = 256 * UNIT  # a sum this small beside its terms counts as zero
-REACH = 100
+REACH = 10
+DEPTH = 4  # a ball of radius 1 / this about each cone's centre is inside it
 
 
 class Cones(NamedTuple):
@@ -106,7 +108,7 @@ def is_feasible(program: ConeProgram, v: Floats, error: Any = 0.0) -> bool:
     if not np.isfinite(v).all():
         return False
     slack = program.h - program.A @ v
-    allowed = ROUNDING * np.abs(program.h) + abs(program.A) @ (ROUNDING * padded(v) + error)
+    allowed = ROUNDING * np.abs(program.h) + abs(program.A) @ (ROUNDING * sizes(program, v) + error)
     for cones in program.cones:
         s, room = slack[cones.rows], allowed[cones.rows].max(axis=1, keepdims=True)
         met = (
@@ -117,14 +119,38 @@ def is_feasible(program: ConeProgram, v: Floats, error: Any = 0.0) -> bool:
     return True
 
 
-def upper_bound(program: ConeProgram, v: Floats, error: Any = 0.0) -> float:
+def sizes(program: ConeProgram, v: Floats) -> Floats:
+    """`padded(v)`, among the variables that are in any constraint."""
+    used, result = np.bincount(program.A.indices, minlength=len(v)) > 0, np.abs(v)
+    result[used] = padded(v[used])
+    return result
+
+
+def upper_bound(program: ConeProgram, v: Floats, y: Floats, error: Any = 0.0) -> float:
     """A number above the objective within `error` of v; infinite if v is not feasible."""
     if not is_feasible(program, v, error):
         return math.inf
     doubt = error + gamma(_width(program.P) + 4) * np.abs(v)
     value, lost = total(np.append(v * (program.P @ v / 2 + program.c), program.constant))
     slopes = abs(program.P) @ (np.abs(v) + doubt) + np.abs(program.c)
+    lost += REACH * padded(y) @ _misses(program, v, error)
     return float(up(value + up(lost + slopes @ doubt + 4 * UNIT * abs(program.constant), len(v))))
+
+
+def _misses(program: ConeProgram, v: Floats, error: Any) -> Floats:
+    """By how much a point that `is_feasible` may miss each row: 0 where it is provably inside."""
+    A, h = abs(program.A), program.h
+    slack, misses = h - program.A @ v, np.zeros(len(h))
+    doubt = UNIT * (np.diff(A.indptr) + 2) * (A @ np.abs(v) + np.abs(h)) + A @ (error + 0 * v)
+    for cones in program.cones:
+        s, off = slack[cones.rows], doubt[cones.rows]
+        if cones.kind in ("zero", "nonneg"):
+            misses[cones.rows] = off + np.abs(s) if cones.kind == "zero" else np.maximum(off - s, 0)
+            continue
+        depth = DEPTH * off.sum(axis=1, keepdims=True)
+        inside = cones.contain(s - depth * cones.centre())
+        misses[cones.rows] = ~inside[:, None] * (depth + ROUNDING * np.abs(s).max(1, keepdims=True))
+    return misses
 
 
 def lower_bound(
@@ -143,7 +169,7 @@ def lower_bound(
     bend, bend_size = program.P @ x, abs(program.P) @ np.abs(x)
     residual = bend + program.c + y @ program.A
     terms = bend_size + np.abs(program.c) + np.abs(y) @ abs(program.A)
-    charge = unresolved(*(free(residual, terms, x) if free else (residual, terms, x)))
+    charge = unresolved(*(free(residual, terms, x) if free else (residual, terms, padded(x))))
     parts = np.concatenate([-x * bend / 2, -program.h * y, [program.constant]])
     value, lost = total(parts)
     lost += gamma(4) * np.abs(parts).sum() + gamma(_width(program.P)) * (np.abs(x) @ bend_size)
@@ -151,11 +177,11 @@ def lower_bound(
     return bound if math.isfinite(bound) else -math.inf
 
 
-def unresolved(residual: Floats, terms: Floats, x: Floats) -> float:
+def unresolved(residual: Floats, terms: Floats, size: Floats) -> float:
     """The charge for `residual . v`; infinite unless that is rounding beside the sum of `terms`."""
     if not (np.abs(residual) <= ROUNDING * padded(terms)).all():
         return math.inf
-    return float(REACH * (np.abs(residual) + UNIT * terms) @ padded(x))
+    return float(REACH * (np.abs(residual) + UNIT * terms) @ size)
 
 
 def padded(x: Floats) -> Floats:

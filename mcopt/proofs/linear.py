@@ -7,7 +7,7 @@ that to a plane below the risk gives another, on the feasible set.
 import numpy as np
 
 from ..arrays import Floats
-from .cones import ConeProgram, unresolved
+from .cones import ConeProgram, padded, unresolved
 from .parts import Minorant
 from .rounding import UNIT, Enclosure, gamma, norm, up
 
@@ -34,6 +34,6 @@ def priced(
     V = Enclosure(values[0], up(V.error + slop * norm(size[None, :-K]) + UNIT * norm(values[0])))
     balanced = b is not None and bool(size[-K:].any())
     if b is not None and balanced:
-        lost += unresolved(values[1], size[-K:] + np.abs(minorant.pull).sum(axis=0), b)
+        lost += unresolved(values[1], size[-K:] + np.abs(minorant.pull).sum(axis=0), padded(b) + 1)
     net = Enclosure(values[1], up(net.error + slop * size[-K:] + UNIT * np.abs(values[1])))
     return (minorant._replace(offset=-up(up(lost) - offset + UNIT * abs(offset))), V, net), balanced

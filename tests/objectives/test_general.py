@@ -135,6 +135,12 @@ def projected_descent(problem, rng):
         yield W, b
 
 
+@pytest.mark.parametrize("loss", [objectives.sparsemax(X, Y)["loss"], at_risk])
+def test_unscaled_data_at_a_large_C(loss):
+    solution = mcopt.solve(mcopt.Problem(*mcopt.load_data("wine"), loss, C=100))
+    assert (solution.status, solution.solver) == ("optimal", "interior")
+
+
 def test_all_three_at_once():
     parts = {"penalty": PENALTIES["fused"], "constraints": CONSTRAINTS["ball"]}
     assert_solved(objectives.sparsemax(X, Y) | parts)

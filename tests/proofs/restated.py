@@ -64,8 +64,8 @@ CONSTRAINTS = [  # the first of each is linear as it stands
 ]
 
 
-def grade(seed, solver="auto"):
-    """How the case ends. A false bound is an AssertionError."""
+def case(seed):
+    """The kind of data, the named problem, and the same restated."""
     rng = np.random.default_rng(seed)
 
     def pick(options):
@@ -83,16 +83,20 @@ def grade(seed, solver="auto"):
         "intercept": pick(["free", "free", "none", "penalized"]),
         "sample_weight": 2.0 ** rng.integers(-8, 9, len(y)) if rng.random() < 0.3 else None,
     }
-    optimum = mcopt.theory.prove(
-        mcopt.Problem(X, y, loss, penalty, constraints=rules[0], **options)
-    ).value
+    named = mcopt.Problem(X, y, loss, penalty, constraints=rules[0], **options)
     parts = pick([loss, *LOSSES[loss]]), pick([penalty, *PENALTIES[penalty]])
-    problem = mcopt.Problem(X, y, *parts, constraints=pick(rules), **options)
+    return kind.__name__, named, mcopt.Problem(X, y, *parts, constraints=pick(rules), **options)
+
+
+def grade(seed, solver="auto"):
+    """The kind of data, and how the case ends. A false bound is an AssertionError."""
+    kind, named, problem = case(seed)
+    optimum = mcopt.theory.prove(named).value
     solution = mcopt.solve(problem, solver, tol=1e-6, max_iter=3000, warn=False)
     assert solution.dual <= optimum, f"dual {solution.dual} is above {float(optimum)}"
     assert solution.primal >= optimum * (1 - LOOSENED), f"primal is below {float(optimum)}"
     found = "" if solution.primal < math.inf else ", no point"
-    return kind.__name__, solution.status + found
+    return kind, solution.status + found
 
 
 if __name__ == "__main__":

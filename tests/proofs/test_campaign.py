@@ -5,6 +5,7 @@ import collections
 import pytest
 
 from mcopt.proofs import bounds, contrasts
+from tests.proofs import restated
 from tests.proofs.campaign import grade
 
 
@@ -35,3 +36,11 @@ def test_the_campaign_catches_a_checker_that_ignores_rounding(side, monkeypatch)
         monkeypatch.setattr(contrasts, "rebalancing", lambda *_: (0.0, 0.0))
     with pytest.raises(AssertionError, match=side):
         list(map(grade, range(1, 2000, 7)))  # the cases with an offset
+
+
+def test_no_restated_problem_gets_a_false_bound():
+    # These came nearest: a huge cell, or an intercept that drifts, hides what a proof misses by.
+    for seed in (17, 95, 124, 171, 173, 177, 178):
+        restated.grade(seed)
+    tame = [restated.grade(seed) for seed in range(0, 140, 7)]
+    assert set(tame) == {("tame", "optimal")}

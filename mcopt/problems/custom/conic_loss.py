@@ -90,7 +90,7 @@ class ConicRisk(Risk):
         risk.seen = (W,) * self.loss.sees_weights
         return risk
 
-    def knowing(self, own: Floats) -> Self:
+    def knowing(self, own: Any) -> Self:
         """The risk with its other variables held here."""
         risk = copy.copy(self)
         risk.minimum = self.minimum.knowing(own)

@@ -49,7 +49,7 @@ class SideConstraints:
         """Their cone programme. Its first variables are `flat([W, b])`."""
         return self.rows or self.minimum.form.program
 
-    def knowing(self, own: Floats) -> Self:
+    def knowing(self, own: Any) -> Self:
         """The constraints with their other variables held here."""
         constraints = copy.copy(self)
         constraints.minimum = self.minimum.knowing(own)
@@ -89,7 +89,9 @@ class SideConstraints:
             sparse.eye_array(len(program.c), format="csr")[:, free],
         )
         around = programs.substituted(program, moves, v)
-        step = None if self.rows is None else polyhedra.shortest(around, cones.padded(v)[free])
+        step = (
+            None if self.rows is None else polyhedra.shortest(around, cones.sizes(program, v)[free])
+        )
         if step is None or not cones.is_feasible(program, v + moves @ step):
             squares = sparse.diags_array(1.0 * (free < len(given)), format="csr")
             step = minimised(around._replace(P=squares), NEAR).v

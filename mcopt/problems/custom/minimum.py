@@ -24,7 +24,7 @@ class Minimum:
 
     def __init__(self, stated: Stated, weights: Floats | None = None) -> None:
         self.stated, self.weights = stated, weights
-        self.known: Floats | None = None
+        self.known: Point | None = None
         self._solved: tuple[Floats, Point] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -51,8 +51,8 @@ class Minimum:
         """The places in it of the variables that many rows share."""
         return self._form[1]
 
-    def knowing(self, own: Floats) -> Self:
-        """This function with its other variables held here, which can only raise it."""
+    def knowing(self, own: Point) -> Self:
+        """This function with its other variables held at `own.v`, which can only raise it."""
         held = object.__new__(type(self))
         vars(held).update(vars(self), known=own)
         return held
@@ -70,21 +70,23 @@ class Minimum:
             self._solved = solved = x, point
         return solved[1]
 
-    def _completed(self, inputs: Sequence[Floats]) -> Floats:
+    def _completed(self, inputs: Sequence[Floats]) -> tuple[Floats, Floats]:
+        """All its variables, and its multipliers."""
         x = flat(inputs)
-        return np.concatenate([x, self._solution(x).v if self.known is None else self.known])
+        point = self.known or self._solution(x)
+        return np.concatenate([x, point.v]), point.y
 
     def evaluate(self, *inputs: Floats, tolerance: float = LENIENCE) -> tuple[Floats, list[Any]]:
         """As `Stated.evaluate`, at the best values of its own variables."""
-        own = self.form.read(self._completed(inputs)).primal_vars if self.stated.own else {}
+        own = self.form.read(self._completed(inputs)[0]).primal_vars if self.stated.own else {}
         return self.stated.evaluate(inputs, own, tolerance)
 
     def upper(self, *inputs: Floats, error: Floats | None = None) -> float:
         """A number above the function, if its first input is known to within `error`."""
-        v = self._completed(inputs)
+        v, y = self._completed(inputs)
         radius = np.zeros(len(v))
         radius[: inputs[0].size] = 0.0 if error is None else (error + 0 * inputs[0]).ravel()
-        return cones.upper_bound(self.form.program, v, radius)
+        return cones.upper_bound(self.form.program, v, y, radius)
 
     def slopes(self, *inputs: Floats) -> list[Floats]:
         """A subgradient in each input: the Lagrangian's, at the inner solution."""

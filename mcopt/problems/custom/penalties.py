@@ -44,7 +44,7 @@ class CustomPenalty(Penalty):
     def _tape(self) -> Tape | None:
         return None if obstacle(self.stated) else Tape(self.stated.value, self.stated.inputs[0])
 
-    def knowing(self, own: Floats) -> Self:
+    def knowing(self, own: Any) -> Self:
         """The penalty with its other variables held here."""
         penalty = copy.copy(self)
         penalty.minimum, penalty._tape = self.minimum.knowing(own), self._tape

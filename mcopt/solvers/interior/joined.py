@@ -1,15 +1,14 @@
 """A problem as one cone programme, and what a point of that says about the problem."""
 
-from collections.abc import Callable
 from functools import cached_property
 
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from ...arrays import Floats, Ints
+from ...arrays import Floats, Ints, column_peaks
 from ...conic import programs
-from ...conic.method import Point
+from ...conic.method import InteriorPoint, Point
 from ...problems import Problem
 from ...problems.custom.forms import ConeForm, compiling
 from ...problems.losses import Hinge
@@ -19,6 +18,8 @@ from ...proofs.rounding import up
 from ..certifying.certificate import Proof
 from ..exact.rescaled import from_slopes
 from ..protocol import Iterate, Priced
+
+SAMPLE = 100  # rows, from which to tell a column's usual values
 
 
 class Joined:
@@ -49,7 +50,7 @@ class Joined:
                 parts["constraints"] = problem.constraints.program, np.r_[W, b], 1.0
         self.own: dict[str, Ints] = {}
         self.rows: dict[str, slice] = {}
-        first = 0
+        self.factors, first = {name: part[2] / self.unit for name, part in parts.items()}, 0
         for name, (program, inputs, _) in parts.items():
             self.own[name] = size + np.arange(len(program.c) - len(inputs))
             self.rows[name] = slice(first, first + len(program.h))
@@ -59,9 +60,9 @@ class Joined:
             [
                 programs.scaled(
                     programs.substituted(program, places[np.r_[inputs, self.own[name]]]),
-                    factor / self.unit,
+                    self.factors[name],
                 )
-                for name, (program, inputs, factor) in parts.items()
+                for name, (program, inputs, _) in parts.items()
             ]
         )
         self.shared, self.loss = self.own["risk"][shared - loss.n_inputs], loss
@@ -80,38 +81,65 @@ class Joined:
         W = cp.Variable((K, d + problem.penalized))
         return ConeForm(statements.penalty_of(problem.penalty, W, None), [], [W])
 
+    @cached_property
+    def natural_sizes(self) -> Floats:
+        """For W, b and the rest: their sizes if each column moved a usual row's scores by 1.
+
+        One huge cell can hold a solver far below these, so the proof must reach at least as far.
+        """
+        X, (K, d) = self.problem.X, self.problem.shape
+        sample = X[:: X.shape[0] // SAMPLE + 1]
+        sample = sample.toarray() if sparse.issparse(sample) else sample
+        centre, peaks = np.median(sample, axis=0), column_peaks(X)
+        deviations = np.sort(np.abs(sample - centre), axis=0)
+        usual = deviations[len(sample) - 1 - np.count_nonzero(deviations, axis=0) // 2, range(d)]
+        weights = 1 / np.where(usual > 0, usual, np.where(peaks > 0, peaks, np.inf))
+        sizes = np.zeros(len(self.program.c))
+        sizes[self.own["risk"]] = np.max(weights * (peaks - np.abs(centre)))
+        weights, intercept = np.tile(weights, K), np.full(K, np.abs(centre) @ weights)
+        return np.r_[
+            weights, intercept * (self.problem.intercept != "none"), sizes[self.n_inputs :]
+        ]
+
     def split(self, v: Floats) -> tuple[Floats, Floats, Floats]:
         """S, W and b."""
         (K, d), n = self.problem.shape, len(self.problem.rows)
         S, W, b = np.split(v[: self.n_inputs], [n * K, (n + d) * K])
         return S.reshape(n, K), W.reshape(K, d), b * (self.problem.intercept != "none")
 
-    def iterate(self, settled: Callable[[], Point]) -> Iterate:
+    def iterate(self, method: InteriorPoint) -> Iterate:
         """The point for the driver. Multipliers go in the risk's own form where that is a proof."""
-        v, _, y = settled()
-        proof, (_, W, b) = ConeProof(self, v, y[: len(self.program.h)]), self.split(v)
+        point = method.settled()
+        proof, (_, W, b) = ConeProof(self, point.v, point), self.split(point.v)
         if self.problem.certifiable and hasattr(self.problem.risk, "table"):
             if self.problem.constraints is None:
                 return Iterate(W, b, proof.multipliers)
             return Iterate(W, b, Priced(proof.multipliers, proof.row_prices))
+        if proof.bound == -np.inf:
+            proof = ConeProof(self, point.v, method.bluntly_settled())
         return Iterate(W, b, proof)
 
 
 class ConeProof(Proof):
-    """Variables and multipliers of a `Joined` programme."""
+    """The variables of a `Joined` programme, and a dual point, whose own may differ a little."""
 
-    def __init__(self, joined: Joined, v: Floats, y: Floats) -> None:
-        self.joined, self.v, self.y, self.problem = joined, v, y, joined.problem
+    def __init__(self, joined: Joined, v: Floats, dual: Point) -> None:
+        self.joined, self.v, self.problem = joined, v, joined.problem
+        self.x, self.y = dual.v, dual.y[: len(joined.program.h)]
 
     @property
-    def own(self) -> dict[str, Floats]:
-        """Each part's other variables."""
-        return {name: self.v[places] for name, places in self.joined.own.items()}
+    def own(self) -> dict[str, Point]:
+        """Each part's other variables, and its multipliers in its own units."""
+        joined, none = self.joined, np.empty(0)
+        return {
+            name: Point(self.v[places], none, self.y[joined.rows[name]] / joined.factors[name])
+            for name, places in joined.own.items()
+        }
 
     @cached_property
     def bound(self) -> float:
         """A number below the optimum."""
-        bound = cones.lower_bound(self.joined.program, self.v, self.y, self._free)
+        bound = cones.lower_bound(self.joined.program, self.x, self.y, self._free)
         return -float(up(-bound * self.joined.unit)) if np.isfinite(bound) else -np.inf
 
     def _free(self, residual: Floats, terms: Floats, v: Floats) -> tuple[Floats, Floats, Floats]:
@@ -121,7 +149,7 @@ class ConeProof(Proof):
         has_b, own = self.problem.intercept != "none", slice(joined.n_inputs, None)
         residual = np.r_[np.ravel(on_W + pull.T @ X), has_b * (on_b + pull.sum(0)), residual[own]]
         terms = np.r_[np.ravel(of_W + mass.T @ abs(X)), of_b + mass.sum(0), terms[own]]
-        return residual, terms, v[n:]
+        return residual, terms, cones.padded(v[n:]) + joined.natural_sizes
 
     @property
     def row_prices(self) -> Floats:
@@ -138,6 +166,6 @@ class ConeProof(Proof):
             table = np.zeros(margins.shape)
             table[margins.rows, margins.columns] = np.ravel(duals[joined.margins[0].id])
             return joined.unit * table
-        slopes = joined.unit * joined.split(P @ self.v + c + self.y @ A)[0]
+        slopes = joined.unit * joined.split(P @ self.x + c + self.y @ A)[0]
         named = hasattr(problem.risk, "table")
         return from_slopes(problem, joined.split(self.v)[0], slopes) if named else -slopes

@@ -31,7 +31,7 @@ def steps(problem: Problem, run: Run) -> Iterator[Step]:
         gap = method.gap / max(size, problem.risk.resolution / joined.unit, FINEST * method.gap)
         met = gap <= max(run.tol, FINEST) and method.left < UNSETTLED
         trace("interior", count, gap=gap, residuals=method.left, step=method.length)
-        iterate = partial(joined.iterate, method.settled)
+        iterate = partial(joined.iterate, method)
         yield Step(count, count, iterate, due=met or gap < math.sqrt(run.tol) / 1e3, converged=met)
         if (late := late + met) > PATIENCE:
             return
