@@ -133,7 +133,7 @@ def upper_bound(program: ConeProgram, v: Floats, y: Floats, error: Any = 0.0) ->
     doubt = error + gamma(_width(program.P) + 4) * np.abs(v)
     value, lost = total(np.append(v * (program.P @ v / 2 + program.c), program.constant))
     slopes = abs(program.P) @ (np.abs(v) + doubt) + np.abs(program.c)
-    lost += REACH * padded(y) @ _misses(program, v, error)
+    lost += REACH * float(padded(y) @ _misses(program, v, error))
     return float(up(value + up(lost + slopes @ doubt + 4 * UNIT * abs(program.constant), len(v))))
 
 

@@ -97,9 +97,8 @@ class Joined:
         sizes = np.zeros(len(self.program.c))
         sizes[self.own["risk"]] = np.max(weights * (peaks - np.abs(centre)))
         weights, intercept = np.tile(weights, K), np.full(K, np.abs(centre) @ weights)
-        return np.r_[
-            weights, intercept * (self.problem.intercept != "none"), sizes[self.n_inputs :]
-        ]
+        intercept *= self.problem.intercept != "none"
+        return np.concatenate([weights, intercept, sizes[self.n_inputs :]])
 
     def split(self, v: Floats) -> tuple[Floats, Floats, Floats]:
         """S, W and b."""

@@ -81,11 +81,12 @@ def _costs(problem: Problem) -> Floats:
 
 
 def steps(problem: Problem, twin: Problem, run: Run) -> Iterator[Step]:
-    """Newton's steps on the twin, until it has seemed solved a few times."""
-    refusals = 0
-    for step in Newton(handover=0.0).steps(twin, run._replace(tol=run.tol / TIGHTER)):
+    """Newton's steps on the twin, until it has seemed solved a few times. Each report is one."""
+    newton, refusals = Newton(handover=0.0), 0
+    run = run._replace(tol=run.tol / TIGHTER, max_iter=newton.default_max_iter(twin))
+    for count, step in enumerate(newton.steps(twin, run)):
         iterate = partial(_translated, problem, twin, step)
-        yield step._replace(iterate=iterate, due=step.converged, polishing=False, solver="")
+        yield Step(count, step.passes, iterate, step.converged, step.converged)
         if (refusals := refusals + step.converged) >= PATIENCE:
             return
 
