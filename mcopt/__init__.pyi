@@ -21,6 +21,7 @@ from .learners import MulticlassSVM as MulticlassSVM
 from .learners import OneVsAll as OneVsAll
 from .learners import OutputCodes as OutputCodes
 from .learners import Perceptron as Perceptron
+from .problems import NoOptimumError as NoOptimumError
 from .problems import NotSeparableError as NotSeparableError
 from .problems import Problem as Problem
 from .problems import binary_svm as binary_svm
@@ -31,6 +32,7 @@ from .problems import multiclass_svm as multiclass_svm
 from .solvers import Auto as Auto
 from .solvers import Coordinate as Coordinate
 from .solvers import Exact as Exact
+from .solvers import Interior as Interior
 from .solvers import LimitWarning as LimitWarning
 from .solvers import Newton as Newton
 from .solvers import Smoothing as Smoothing

@@ -31,9 +31,23 @@ def reproduce(report):
             }
         )
     report.table("optima", records)
+    rejection(report, X, y)
     price_of_fairness(report, X, y)
     ramp(report, X, y)
     implicit_bias(report)
+
+
+def rejection(report, X, y):
+    """On two features the classes overlap, so some rows are worth declining."""
+    X, records = X[:, :2], []
+    for price in (0.3, 0.4):
+        solution = mcopt.solve(mcopt.Problem(X, y, C=10, **objectives.reject_option(X, y, price)))
+        scores = X @ solution.coef.T + solution.intercept
+        accepted, wrong = scores[:, -1] > 0, scores[:, :-1].argmax(axis=1) != y
+        report.expect(wrong[accepted].mean() < wrong.mean(), f"fewer errors at a price of {price}")
+        shares = {"accepted": accepted, "wrong": wrong, "wrong, of those accepted": wrong[accepted]}
+        records.append({"price": price} | {k: f"{v.mean():.0%}" for k, v in shares.items()})
+    report.table("rejection", records)
 
 
 def price_of_fairness(report, X, y):

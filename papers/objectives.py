@@ -69,7 +69,8 @@ def simplex_coding(X, y):
 def reject_option(X, y, price=0.3):
     def loss(scores, onehot):  # the last score accepts a row if it is positive
         classes, accept = scores[:, :-1], scores[:, -1]
-        wrong = 1 + (accept + hinge(classes, onehot) - 1) / 2
+        others = cp.reshape(classes[onehot == 0], (len(onehot), -1), "C")
+        wrong = 1 + (accept + cp.max(others, axis=1) - own(classes, onehot)) / 2
         return cp.maximum(wrong, price * (1 - accept / (1 - 2 * price)), 0)
 
     return {"loss": loss, "outputs": y.max() + 2}

@@ -85,7 +85,10 @@ def _read(source: Any, test: Any) -> tuple[Labelled, Labelled | None]:
     if (width := test[0].shape[1:]) != (wanted := train[0].shape[1:]):
         raise ValueError(f"the test rows have shape {width}, but the training rows {wanted}")
     if not (known := np.isin(test[1].astype(object), np.unique(train[1]).astype(object))).any():
-        raise ValueError("no label of the test data is a class of the training data")
+        raise ValueError(
+            f"no label of the test data is a class of the training data: it has "
+            f"{test[1].tolist()[0]!r}, and the training data {train[1].tolist()[0]!r}"
+        )
     if not known.all():
         log.warning("%d test rows have a label that no training row has", (~known).sum())
     return train, test

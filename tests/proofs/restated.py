@@ -60,7 +60,7 @@ CONSTRAINTS = [  # the first of each is linear as it stands
     [lambda W, b: [W <= 0.25], under, lambda W, b: [cp.exp(W - 0.25) <= 1]],
     [lambda W, b: [cp.abs(W) <= 0.5], lambda W, b: [cp.square(W) <= 0.25]],
     [lambda W, b: [W[0] == 2 * W[1], cp.sum(W[:, 0]) >= 1]],
-    [lambda W, b: [b[:1] - b[1:2] + W[0, :1] >= 2]],
+    [lambda W, b: [b[0] - b[1] + W[0, 0] >= 2]],
 ]
 
 

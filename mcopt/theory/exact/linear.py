@@ -27,6 +27,7 @@ class Affine:
         self.terms = terms
 
     def __add__(self, other: "Affine | Fraction") -> "Affine":
+        other = np.asarray(other, object).item()  # NumPy passes a scalar as an array
         added = other.terms if isinstance(other, Affine) else {CONSTANT: other}
         return Affine(self.terms | {k: self.terms.get(k, 0) + z for k, z in added.items()})
 
