@@ -40,7 +40,7 @@ def reproduce(report):
 def rejection(report, X, y):
     """On two features the classes overlap, so some rows are worth declining."""
     X, records = X[:, :2], []
-    for price in (0.3, 0.4):
+    for price in (0.25, 0.3):
         solution = mcopt.solve(mcopt.Problem(X, y, C=10, **objectives.reject_option(X, y, price)))
         scores = X @ solution.coef.T + solution.intercept
         accepted, wrong = scores[:, -1] > 0, scores[:, :-1].argmax(axis=1) != y
