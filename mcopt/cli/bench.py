@@ -4,7 +4,7 @@ import argparse
 from typing import Any
 
 from .. import experiments, learners
-from . import experiment, options
+from . import experiment, kernels, options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,8 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--solvers",
         **experiment.LIST,
         metavar="NAMES",
-        help="ours, cvxpy's, sklearn, liblinear, rehline, or FILE.py:NAME for a generator of your "
-        "own (default: ours, clarabel, osqp and the installed peers)",
+        help="ours, cvxpy's, sklearn, liblinear, libsvm, rehline, or FILE.py:NAME for a "
+        "generator of your own (default: ours, clarabel, osqp and the installed peers)",
     )
     group.add_argument(
         "--Cs", type=experiment.numbers, metavar="LIST", help="a problem for each of these C"
@@ -57,6 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--threads", type=int, metavar="N", help="the most for each solver (default: the cores)"
     )
+    kernels.add(parser)
     options.add(parser, *options.PROBLEM, "max_time", "max_iter", "seed")
     experiment.add_arguments(parser)
 
@@ -104,7 +105,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _problems(args: argparse.Namespace) -> tuple[dict[str, Any], dict[str, str]]:
     """Every problem by its title, and the learner that each belongs to."""
-    given = options.given(args, *options.PROBLEM)
+    given = options.given(args, *options.PROBLEM) | kernels.given(args)
     for name in options.given(args, "loss", "penalty"):
         given[name] = experiment.user_code(given[name])[1]
     names = args.learner or ["linear" if args.loss or args.penalty else "multiclass_svm"]

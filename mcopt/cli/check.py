@@ -11,7 +11,7 @@ from .. import tables
 from ..experiments.checking import Report, Section, check
 from ..learners import LEARNERS, learner_options, make_learner
 from ..problems import Problem, validation
-from . import options
+from . import kernels, options
 
 DEFAULT_LEARNERS = (
     "binary_svm",
@@ -51,6 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="how many of a decomposition's binary problems to check (default: up to 50, by size)",
     )
+    kernels.add(parser)
     options.add(parser, *options.PROBLEM, "tol", "max_time", "max_iter", "seed", "json", "plot")
 
 
@@ -83,7 +84,7 @@ def _learners(args: argparse.Namespace) -> dict[str, Any]:
     for name in names:
         if name not in CONVEX:
             raise ValueError(f"check takes the learners {', '.join(CONVEX)}, not {name!r}")
-    given = options.given(args, *options.PROBLEM, "code")
+    given = options.given(args, *options.PROBLEM, "code") | kernels.given(args)
     taken = {name: learner_options(name) for name in names}
     options.refuse(args, sorted(set(given).difference(*taken.values())), f"to {', '.join(names)}")
     if not set(names) & set(DECOMPOSITIONS):
@@ -102,7 +103,7 @@ def _check(name: str, estimator: Any, X: Any, y: Any, args: argparse.Namespace) 
     classes, findings = np.unique(y), []
     if LEARNERS[name].estimator == "BinarySVM" and len(classes) > 2:
         rows = np.flatnonzero(np.isin(y, classes[:2]))
-        X, y = X[rows], y[rows]
+        X, y = X[rows][:, rows] if args.kernel == "precomputed" else X[rows], y[rows]
         findings.append(f"This is on the classes {classes[0]} and {classes[1]} alone.")
     columns = estimator.problems(X, y)
     sample = _sample(columns, args.columns)

@@ -6,7 +6,7 @@ import pkgutil
 from typing import Any
 
 from .. import experiments, tables
-from . import experiment, options
+from . import experiment, kernels, options
 
 _LEARNER_OPTIONS = ("intercept", "penalty", "class_weight", "solver", "tol", "max_time", "max_iter")
 
@@ -48,6 +48,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument(
         "--test", action="append", metavar="FILE", help="held-out data, once for each DATA"
+    )
+    kernels.add(parser).add_argument(
+        "--gammas",
+        type=lambda text: list(map(kernels.gamma, options.comma_list(text))),
+        metavar="LIST",
+        help="those to choose among, with C (default: 1/16 to 16 times scale); --gamma fixes one",
     )
     options.add(parser, "C", *_LEARNER_OPTIONS, "seed")
     experiment.add_arguments(parser)
@@ -101,21 +107,30 @@ def _learners(args: argparse.Namespace) -> dict[str, Any]:
     grid = dict(map(_choices, args.grid))
     if costs := args.Cs or (args.C is not None and [args.C]):
         grid["C"] = entrants.checked_costs(costs)
+    kernel = kernels.given(args)
+    if args.gammas:
+        options.refuse(args, ["gamma"], "with --gammas")
+    if gammas := args.gammas or ("gamma" in kernel and [kernel.pop("gamma")]):
+        grid["gamma"] = entrants.checked_gammas(gammas, args.kernel)
     unused, learners = {*fixed, *grid}, {}
-    for title, learner in experiment.by_name(args.learner or entrants.LECTURE).items():
+    for title, learner in experiment.by_name(args.learner or entrants.lecture(args.kernel)).items():
         if isinstance(learner, str) and learner.startswith("sklearn."):
             learner = _scikit_learn(learner)
         if isinstance(learner, tuple):
             learners[title] = learner  # its file has said everything
             continue
         if entrants.is_estimator(learner):
+            learner.set_params(
+                **{name: kernel[name] for name in kernel.keys() & learner.get_params()}
+            )
             chosen = {name: grid[name] for name in grid if name in learner.get_params()}
         else:
             name, own = entrants.describe(learner)
             takes = learner_options(name)
             given = {option: fixed[option] for option in fixed if option in takes}
-            learner = make_learner(name, **own, **given, random_state=args.seed or 0)
-            usual = {} if "lam" in grid else {"C": list(entrants.DEFAULT_CS)}
+            learner = make_learner(name, **own, **given, **kernel, random_state=args.seed or 0)
+            usual: dict[str, Any] = {} if "lam" in grid else {"C": list(entrants.DEFAULT_CS)}
+            usual |= entrants.gamma_grid(args.kernel, None)
             chosen = {
                 option: values for option, values in (usual | grid).items() if option in takes
             }

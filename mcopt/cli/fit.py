@@ -11,8 +11,7 @@ from ..io.data.named import BUNDLED, locate
 from ..learners import LEARNERS, learner_options, make_learner
 from ..models.codes import CODES
 from ..models.decoding import DECODINGS
-from ..models.kernel import KERNELS
-from . import options
+from . import kernels, options
 
 log = logging.getLogger("mcopt")
 
@@ -21,7 +20,6 @@ MAX_LISTED = 12
 
 _LEARNER_OPTIONS = (*options.PROBLEM, *options.SOLVER, "lam", "code", "decoding", "voting", "jobs")
 _KEYWORDS = {"seed": "random_state", "jobs": "n_jobs"}
-_KERNEL_OPTIONS = {"gamma": ("rbf", "poly"), "degree": ("poly",), "coef0": ("poly",)}
 _FORMATS = {"primal": ".10g", "dual": ".10g", "gap": ".1e", "seconds": ".3g"}
 
 
@@ -50,10 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--jobs", type=int, metavar="N", help="columns of a decomposition to train at once")
     add("--calibrate", action="store_true", help="fit one temperature, for probabilities")
-    add("--kernel", choices=KERNELS, help="train the learner's exact kernel form")
-    add("--gamma", type=float, help="of the kernel (default: 1 / (features * variance))")
-    add("--degree", type=int, help="of the poly kernel (default: 3)")
-    add("--coef0", type=float, help="the poly kernel's constant term (default: 0)")
+    kernels.add(parser)
     add = parser.add_argument_group("row weights").add_mutually_exclusive_group().add_argument
     add("--weights", metavar="COLUMN", help="the column of DATA that holds each row's weight")
     add("--weights-file", metavar="FILE", help="a file with a weight for each row of DATA")
@@ -65,7 +60,8 @@ def run(args: argparse.Namespace) -> int:
     """Train, save, and print the certificate."""
     _check_outputs(args)
     name = args.learner or ("linear" if args.loss or args.penalty else "multiclass_svm")
-    estimator, kernel_map = _estimator(args, name), _kernel_map(args)
+    estimator = _estimator(args, name)
+    kernel_map = _kernel_map(args, estimator)
     data = options.dataset(args, weights=args.weights)
     weights = _weights(args, data)
     weighted = {} if weights is None else {"sample_weight": weights}
@@ -76,8 +72,8 @@ def run(args: argparse.Namespace) -> int:
         steps.append(io.Scaling.fit(X, args.scale))
         X = steps[-1].transform(X)
     if kernel_map:
-        steps.append(kernel_map.fit(X).predictor_)
-        X = steps[-1].transform(X)
+        X = kernel_map.fit_transform(X)
+        steps.append(kernel_map.predictor_)
     start, temperature = time.perf_counter(), None
     if args.calibrate:
         calibrated = learners.Calibrated(estimator).fit(X, data.y, **weighted)
@@ -95,6 +91,7 @@ def run(args: argparse.Namespace) -> int:
         "features": data.schema.features,
         "classes": len(model.classes_),
         "training_accuracy": estimator.score(X, data.y, weights),
+        **({"support_vectors": len(estimator.support_)} if args.kernel and not kernel_map else {}),
         **_certificate(estimator, seconds),
         **({"temperature": temperature} if temperature else {}),
     }
@@ -158,11 +155,16 @@ def _estimator(args: argparse.Namespace, name: str) -> Any:
     return make_learner(name, **outer)
 
 
-def _kernel_map(args: argparse.Namespace) -> Any:
-    for option, kernels in _KERNEL_OPTIONS.items():
-        if args.kernel not in kernels:
-            options.refuse(args, [option], f"without --kernel {' or '.join(kernels)}")
-    return args.kernel and learners.KernelMap(args.kernel, **options.given(args, *_KERNEL_OPTIONS))
+def _kernel_map(args: argparse.Namespace, estimator: Any) -> Any:
+    """Give the estimator its kernel or, if it cannot take one, return a map to features."""
+    kernel, own = kernels.given(args), estimator.get_params()
+    if not kernel:
+        return None
+    if "kernel" in own and own.get("penalty", "l2") == "l2" and own.get("estimator") is None:
+        estimator.set_params(**kernel)
+        return None
+    options.refuse(args, ["cache_size"], "to explicit features, which this learner needs")
+    return learners.KernelMap(**kernel)
 
 
 def _certificate(estimator: Any, seconds: float) -> dict[str, Any]:
@@ -198,6 +200,6 @@ def _as_text(record: dict[str, Any]) -> str:
     return (
         "{learner} on {rows:,} rows, {features:,} features and {classes:,} classes\n\n"
         "{table}\n\ntraining accuracy {training_accuracy:.2%}"
-        + "\ntemperature {temperature:.4g}"
-        * ("temperature" in record)
+        + "\nsupport vectors {support_vectors:,}" * ("support_vectors" in record)
+        + "\ntemperature {temperature:.4g}" * ("temperature" in record)
     ).format(table=tables.to_text(rows, _FORMATS), **record)

@@ -12,7 +12,7 @@ from ..problems import NotSeparableError, Problem, validation
 from ..problems.losses import Hinge, Logistic
 from ..solvers import Solver, solve
 from ..solvers.driver import Callback
-from ..solvers.registry import NAMED, SolverLike, resolve
+from ..solvers.registry import NAMED, SolverLike, resolve, suited
 from .cells import Cell, Runner
 from .measuring import Budget, Trace, arrival, gap_from, measure
 from .names import describe
@@ -155,9 +155,13 @@ def _name_callbacks(callback: Any, problems: Mapping[str, Problem]) -> dict[str,
 def usual_solvers(problems: Mapping[str, Problem]) -> list[str]:
     """Those of ours that suit any of the problems, two of cvxpy's, and the installed peers."""
     ours = [
-        name for name in NAMED if not all(_refusal(resolve(name), one) for one in problems.values())
+        name
+        for name in NAMED
+        if not all(resolve(name).choose(one).refusal(one) for one in problems.values())
     ]
-    return [*ours, "clarabel", "osqp", *(name for name in PEERS if PEERS[name].installed)]
+    kinds = {one.kernel is not None for one in problems.values()}
+    peers = [name for name in PEERS if PEERS[name].installed and (name == "libsvm") in kinds]
+    return [*ours, "clarabel", "osqp", *peers]
 
 
 def _name_solvers(solvers: Any) -> dict[str, Solver | Peer]:
@@ -225,7 +229,7 @@ def _failed(status: str, note: str, seeds: Sequence[int]) -> dict[str, Any]:
 def _refusal(solver: Solver | Peer, problem: Problem) -> str | None:
     if isinstance(solver, Peer) and not solver.installed:
         return "is not installed; it comes with the extra mcopt[peers]"
-    part = (solver if isinstance(solver, Peer) else solver.choose(problem)).refusal(problem)
+    part = (solver if isinstance(solver, Peer) else suited(solver, problem)).refusal(problem)
     return part and f"cannot take {part}"
 
 

@@ -14,12 +14,13 @@ import numpy as np
 from joblib import parallel_config
 
 from ..io.atomic import PathLike
+from ..learners.foreign import input_tags
 from ..problems import validation
 from ..solvers.clock import Clock
 from .cells import Cell, Runner
 from .comparison import Comparison
 from .entrants import Entrant, Params, configured, enter, fit_batch
-from .folds import Splits, name_data, split
+from .folds import Labelled, Splits, name_data, split
 from .names import name_of
 from .scoring import Scorer, in_parts, judge, name_scorers
 from .table import Record
@@ -40,6 +41,11 @@ class Job(NamedTuple):
         """The cell that does this job."""
         return Cell(_evaluate, splits, (self,), _effect if self.custom_parts() else None, learner)
 
+    def parts(self, splits: Splits) -> tuple[Labelled, Labelled]:
+        """Its training and held-out data."""
+        pairwise = input_tags(configured(self.estimator, self.batch[0])).pairwise
+        return splits.parts(self.fold, self.inner, pairwise)
+
     def custom_parts(self) -> list[str]:
         """Which options are cvxpy functions, if the estimator is one that states problems."""
         options = self.estimator.get_params() | self.batch[0]
@@ -55,6 +61,8 @@ def compare(
     folds: int | None = None,
     inner_folds: int = 3,
     Cs: Iterable[float] | None = None,
+    kernel: Any = None,
+    gammas: Iterable[float | str] | None = None,
     test: Any = None,
     scale: str | None = None,
     seed: int = 0,
@@ -72,6 +80,9 @@ def compare(
     folds: 5 by default. inner_folds: those inside each training fold, on which settings are chosen.
     Cs: the values of C to choose among, for each learner that has a C and none in its grid. By
         default names and losses get 0.01, 0.1, 1, 10 and 100, and estimators keep their own.
+    kernel: for names and losses, and for estimators whose `kernel` is None.
+    gammas: the values to choose among, together with C, for each learner with the "rbf" or "poly"
+        kernel. By default names and losses with "rbf" get 1/16, 1/4, 1, 4 and 16 times "scale".
     test: data to hold out in place of folds; a dict by name, for several data sets.
     scale: "minmax", "standard" or "maxabs", measured on the training rows of each fold.
     seed: of the folds, of learners given by name, and of each `random_state` left as None.
@@ -81,7 +92,7 @@ def compare(
     A learner that fails or kills a worker gets a row that says so. If all fail, that is an error.
     """
     seed = validation.count(seed, "seed", least=0)
-    entrants, sets = enter(learners, Cs, seed), name_data(data, test)
+    entrants, sets = enter(learners, Cs, seed, kernel, gammas), name_data(data, test)
     if folds is not None and all(held for _, held in sets.values()):
         raise ValueError("folds does not apply with test; inner_folds chooses the settings")
     folds = validation.count(5 if folds is None else folds, "folds", least=2)
@@ -199,7 +210,7 @@ def _effect(splits: Splits, job: Job) -> Any:
     """The job, with the problems that its cvxpy functions state on its rows in their place."""
     estimator = configured(job.estimator, job.batch[0])
     with warnings.catch_warnings(action="ignore"):
-        problems = estimator.problems(*splits.parts(job.fold, job.inner)[0])
+        problems = estimator.problems(*job.parts(splits)[0])
     estimator.set_params(**dict.fromkeys(job.custom_parts()))
     return problems, job._replace(
         estimator=estimator, batch=[{"C": one.get("C")} for one in job.batch]
@@ -208,13 +219,14 @@ def _effect(splits: Splits, job: Job) -> Any:
 
 def _evaluate(splits: Splits, job: Job) -> Record:
     """One cell: fit a batch of candidates on one split, and score each."""
-    fold, inner, estimator, batch, scorers = job
-    train, held = splits.parts(fold, inner)
+    _, inner, estimator, batch, scorers = job
     # The cells are what is spread out; Dask would also spread each one's columns.
     with warnings.catch_warnings(record=True) as caught, parallel_config("threading", n_jobs=1):
         warnings.simplefilter("always", UserWarning)
         clock = Clock()
         try:
+            with clock.paused():
+                train, held = job.parts(splits)
             models = fit_batch(estimator, batch, *train)
             seconds = clock.seconds() / len(batch)
             fits = [judge(model, scorers, *held, final=inner is None) for model in models]

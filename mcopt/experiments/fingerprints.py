@@ -84,8 +84,9 @@ def _statement(problem: Problem) -> list[Any]:
     """What defines a problem, without what it has cached."""
     loss = problem.loss if isinstance(problem.loss, Hinge | Logistic) else None
     penalty = problem.penalty if isinstance(problem.penalty, Penalty) else None
-    named = loss and penalty and problem.constraints is None
-    data = [problem.X, problem.labels, problem.weights, problem.C, problem.intercept, problem.cost]
+    named = loss and (penalty or problem.kernel) and problem.constraints is None
+    X = problem.X if problem.kernel is None else (problem.features.source, problem.features.rows)
+    data = [X, problem.labels, problem.weights, problem.C, problem.intercept, problem.cost]
     return [*data, problem.shape, loss, penalty, None if named else problem.to_cvxpy("hinge")]
 
 

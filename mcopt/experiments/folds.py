@@ -38,13 +38,22 @@ class Splits:
     inner: list[Ints]
     scale: str | None
 
-    def parts(self, fold: int, inner: int | None = None) -> tuple[Labelled, Labelled]:
-        """The training and held-out data, scaled by the former alone."""
+    def parts(
+        self, fold: int, inner: int | None = None, pairwise: bool = False
+    ) -> tuple[Labelled, Labelled]:
+        """The training and held-out data, scaled by the former alone.
+
+        If X is `pairwise`, a precomputed kernel, both keep only the training rows' columns.
+        """
         train, held = np.flatnonzero(self.outer != fold), np.flatnonzero(self.outer == fold)
         if inner is not None:
             train, held = train[self.inner[fold] != inner], train[self.inner[fold] == inner]
         X, y = self._take(train)
         X_held, y_held = self.test if self.test and inner is None else self._take(held)
+        if pairwise:
+            if self.scale or X.shape[1] != len(self.outer):
+                raise ValueError("a precomputed kernel must be square, and cannot be scaled")
+            X, X_held = (_safe_indexing(part, train, axis=1) for part in (X, X_held))
         if self.scale:
             scaling = io.Scaling.fit(X, self.scale)
             X, X_held = scaling.transform(X), scaling.transform(X_held)

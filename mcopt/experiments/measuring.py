@@ -19,6 +19,7 @@ from ..solvers.clock import Clock
 from ..solvers.driver import Callback, reference
 from ..solvers.generator import UserSolver
 from ..solvers.protocol import Run, Step
+from ..solvers.registry import suited
 from .peers import Peer
 from .watchdog import CallError, Watchdog, heartbeat
 
@@ -206,8 +207,8 @@ def _prepare_solver(
 ) -> Callable[[int, int | None], Trace]:
     if isinstance(solver, UserSolver):
         reference(problem)  # the driver will want it, and it must not look like a hang
-    if solver.choose(problem).default_tol(problem) >= 1e-2:
-        solver = Sampled(solver.choose(problem))
+    if suited(solver, problem).default_tol(problem) >= 1e-2:
+        solver = Sampled(suited(solver, problem))
     tol = min(budget.accuracies)
 
     def run(seed: int, max_iter: int | None) -> Trace:

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from ..arrays import Floats
+from ..models.kernel import dense
 from ..problems import Problem, losses, penalties
 
 Answer = tuple[Floats, Any, float | None]  # coef, intercept, and passes if they are known
@@ -48,17 +49,23 @@ class Peer(ABC):
 
 def _form(problem: Problem) -> tuple[str, str]:
     """The names of the loss and the penalty."""
+    penalty = problem.penalty if problem.kernel is None else penalties.NAMED["l2"]
     return (
         next((name for name, loss in losses.NAMED.items() if loss == problem.loss), ""),
-        next((name for name, norm in penalties.NAMED.items() if norm == problem.penalty), ""),
+        next((name for name, norm in penalties.NAMED.items() if norm == penalty), ""),
     )
 
 
 def _refusal(
-    problem: Problem, forms: Collection[tuple[str, str]], modes: Collection[str], weights: bool
+    problem: Problem,
+    forms: Collection[tuple[str, str]],
+    modes: Collection[str],
+    weights: bool,
+    kernel: bool = False,
 ) -> str | None:
     loss, penalty = _form(problem)
     parts = {
+        "a kernel": problem.kernel is not None and not kernel,
         "a ranking": np.ndim(getattr(problem, "labels", 0)) != 1,
         f"the {loss} loss" if loss else "this loss": all(loss != form[0] for form in forms),
         f"the {penalty} penalty" if penalty else "this penalty": (loss, penalty) not in forms,
@@ -179,6 +186,36 @@ class ScikitLearn(Peer):
         return W, b, None if hasattr(model, "kernel") else int(np.max(model.n_iter_))
 
 
+class Libsvm(Peer):
+    """LIBSVM, as scikit-learn's `SVC` carries it, with a cache of 2 GB."""
+
+    name, module = "libsvm", "sklearn"
+
+    def refusal(self, problem: Problem) -> str | None:
+        """It has the binary hinge with a free intercept. Without a kernel it is "sklearn"."""
+        if problem.kernel is None:
+            return "a problem without a kernel, which it solves as the peer sklearn"
+        return _refusal(problem, [("hinge", "l2")], ("free",), weights=True, kernel=True)
+
+    def prepare(self, problem: Problem) -> Callable[[float, int], Any]:
+        """Give it the problem's own rows."""
+        from sklearn.svm import SVC
+
+        gram, X = problem.features, problem.features.data.matrix
+        X = gram.whole() if gram.kernel.kernel == "precomputed" else X
+        X = _csr(X) if sparse.issparse(X) else X
+        estimator = SVC(C=problem.C, **vars(gram.kernel), cache_size=2000)
+        return lambda tol, seed: estimator.set_params(tol=tol).fit(
+            X, problem.labels, problem.weights
+        )
+
+    def read(self, model: Any, problem: Problem) -> Answer:
+        """It lists its support vectors by class."""
+        coef = np.zeros(problem.shape)
+        coef[:, model.support_] = dense(model.dual_coef_)
+        return coef, model.intercept_, None
+
+
 class ReHLine(Peer):
     """Dai and Qiu's coordinate descent for piecewise linear-quadratic losses."""
 
@@ -210,4 +247,6 @@ class ReHLine(Peer):
         return *_split(model.coef_[None], problem), model.n_iter_
 
 
-PEERS: dict[str, Peer] = {peer.name: peer for peer in (ScikitLearn(), Liblinear(), ReHLine())}
+PEERS: dict[str, Peer] = {
+    peer.name: peer for peer in (ScikitLearn(), Liblinear(), Libsvm(), ReHLine())
+}

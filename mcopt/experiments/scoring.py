@@ -50,13 +50,15 @@ def judge(model: Any, scorers: Mapping[str, Scorer], X: Any, y: Any, final: bool
         except Exception as error:  # as for a log-loss, of a model without probabilities
             scores[name], note = None, f"no {name}: {type(error).__name__}: {error}"
     last = model[-1] if isinstance(model, Pipeline) else model
-    solutions, coef = getattr(last, "solutions_", []), getattr(last, "coef_", None)
+    solutions = getattr(last, "solutions_", [])
+    is_kernel = hasattr(getattr(last, "predictor_", None), "basis")  # whose weights are sparse
+    coef = last.predictor_.coef if is_kernel else getattr(last, "coef_", None)
     return {
         "score": scores[first],
         "accuracy": float(np.mean(model.predict(X) == y)) if final else None,
         **(scores if others else {}),
         "held_out": len(y),
-        "weights": None if coef is None else math.prod(coef.shape),
+        "weights": None if coef is None else int(coef.size),
         "gap": max((float(one.gap) for one in solutions), default=None),
         "status": "limit" if any(one.status == "limit" for one in solutions) else "ok",
         "seconds": None,  # the caller's to measure

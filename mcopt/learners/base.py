@@ -114,7 +114,8 @@ class Model(Estimator):
     @property
     def coef_(self) -> Array:
         """The weights, a row for each score."""
-        return self.predictor_.coef  # type: ignore[no-any-return]
+        coef = self.predictor_.coef
+        return coef.toarray() if sparse.issparse(coef) else coef  # type: ignore[no-any-return]
 
     @property
     def intercept_(self) -> Array:

@@ -1,21 +1,30 @@
 """The binary problems of a coding matrix: their data, their training and their errors."""
 
+import contextlib
 import copy
+import threading
+from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed
+from joblib.parallel import get_active_backend
 
+from ..compiled.threads import MOST_PARTS, available, in_parallel, own_threads
 from ..models import Decoder
 from ..models.base import Array, best_class, in_blocks
 from ..problems import NotSeparableError
+from ..problems.kernels.gram import Gram
 from ..solvers import Solution
+from ..solvers.clock import Clock, ProgressBar
 from .base import Examples
 from .binary import fit_binary
 from .foreign import Given
 from .sharing import received, share
+
+SMALL = 500, 4000  # rows of a column. With fewer Python is most of its time; more fill the cores
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,9 +56,32 @@ class Columns:
 
     def each(self, job: Callable[..., Any], extras: Iterable[Any], n_jobs: int | None) -> list[Any]:
         """Return `job(self, s, extra)` for each column s, with a column's name on its errors."""
-        shared = share(self)
-        tasks = (delayed(_named)(job, shared, s, extra) for s, extra in enumerate(extras))
-        return list(Parallel(n_jobs, prefer="threads")(tasks))
+        clock, bar, results = Clock(), ProgressBar("columns", None), {}
+
+        def record(s: int, result: Any) -> None:
+            results[s] = result
+            bar.say(clock.seconds(), f"{len(results):,} of {len(self):,} done")
+
+        with contextlib.closing(bar):
+            if n_jobs is None and self._are_small():
+                _side_by_side(lambda s, extra: record(s, _named(job, self, s, extra)), extras)
+            else:
+                shared = share(self)
+                tasks = (delayed(_named)(job, shared, s, extra) for s, extra in enumerate(extras))
+                streams = get_active_backend(prefer="threads")[0].supports_return_generator
+                run = Parallel(
+                    n_jobs, prefer="threads", return_as="generator" if streams else "list"
+                )
+                for s, result in enumerate(run(tasks)):
+                    record(s, result)
+        return [results[s] for s in range(len(results))]
+
+    def _are_small(self) -> bool:
+        """Whether these are kernel problems too small to use more than one core each."""
+        if not isinstance(self.examples.features, Gram) or self.template.callback is not None:
+            return False
+        sizes = np.bincount(self.examples.y, self.examples.weights > 0) @ (self.code != 0)
+        return bool(SMALL[0] <= sizes.mean() and sizes.max() <= SMALL[1])
 
     def fit(self, s: int, start: Solution | None) -> Any:
         """Return column s's fitted estimator."""
@@ -61,20 +93,57 @@ class Columns:
         """Return column s's fitted estimators along a path of C."""
         return self.template._fit_path(self[s], Cs)
 
-    def error_and_bound(self, decoder: Decoder) -> tuple[float, float]:
-        """Return the weighted training error, and Allwein, Schapire and Singer's bound on it."""
-        examples = self.examples
+    def error_and_bound(self, decoder: Decoder, own: Any = None) -> tuple[float, float]:
+        """Return the weighted training error, and Allwein, Schapire and Singer's bound on it.
+
+        `own` may hold each row's scores in the columns that learnt from it. A row that wins all
+        those wins any vote, and needs no others.
+        """
+        examples, book, rule = self.examples, decoder.codebook, decoder.decoding
+        X = getattr(examples.features, "data", examples.features)
+
+        def all_scores(rows: Array) -> Array:
+            if own is not None and self.code.all():
+                return np.asarray(own[rows].toarray())
+            return decoder._scores(X.rows(rows) if isinstance(X, Given) else X.take(rows).matrix)
 
         def judge(rows: Array) -> Array:
-            X = examples.features
-            scores = decoder._scores(X.rows(rows) if isinstance(X, Given) else X.take(rows).matrix)
-            labels, book = examples.y[rows], decoder.codebook
-            wrong = best_class(book.class_scores(scores, decoder.decoding)) != labels
-            return np.column_stack([wrong, book.error_bounds(scores, labels, decoder.decoding)])
+            scores, labels = all_scores(rows), examples.y[rows]
+            wrong = best_class(book.class_scores(scores, rule)) != labels
+            return np.column_stack([wrong, book.error_bounds(scores, labels, rule)])
 
         rows = np.flatnonzero(examples.weights)
-        error, bound = np.average(in_blocks(judge, rows, decoder._width), 0, examples.weights[rows])
+        verdicts, doubted = np.zeros((len(examples.y), 2)), rows
+        if own is not None and rule in ("majority", "tournament"):
+            margins = own.data * self.code[np.repeat(examples.y, np.diff(own.indptr)), own.indices]
+            doubted = np.unique(
+                np.searchsorted(own.indptr, np.flatnonzero(margins <= 0), "right") - 1
+            )
+            verdicts[:] = book.error_bounds(self.code[:1], np.zeros(1, int), rule) * [0, 1]
+        if len(doubted):
+            verdicts[doubted] = in_blocks(judge, doubted, decoder._width)
+        error, bound = np.average(verdicts[rows], 0, examples.weights[rows])
         return float(error), float(bound)
+
+
+def _side_by_side(job: Callable[[int, Any], None], extras: Iterable[Any]) -> None:
+    """Run the jobs on the solvers' own threads. joblib's would wait longer than a column takes."""
+    waiting, lock = deque(enumerate(extras)), threading.Lock()
+
+    def take() -> tuple[int, Any] | None:
+        with lock:
+            return waiting.popleft() if waiting else None
+
+    def work(_: int) -> None:
+        try:
+            for task in iter(take, None):
+                job(*task)
+        finally:  # after an error, no thread starts another
+            with lock:
+                waiting.clear()
+
+    with own_threads():
+        in_parallel(work, range(min(available(), MOST_PARTS)))
 
 
 def _named(job: Callable[..., Any], shared: Any, s: int, extra: Any) -> Any:

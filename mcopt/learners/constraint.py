@@ -77,7 +77,8 @@ class ConstraintClassifier(ConvexClassifier):
         )
         fitted = binary.fit_binary(binary.seeded(self.estimator, seed_of(self.random_state)), both)
 
-        if hasattr(fitted, "coef_"):  # on these symmetric rows its own intercept has no meaning
+        # On these symmetric rows its own intercept has no meaning.
+        if hasattr(fitted, "coef_") and not hasattr(getattr(fitted, "predictor_", None), "basis"):
             W = binary.one_score(fitted.coef_).reshape(K, -1)
             intercept = W[:, d].copy() if constant else np.zeros(K)
             self.predictor_ = models.LinearPredictor(classes, W[:, :d], intercept)

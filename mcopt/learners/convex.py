@@ -6,9 +6,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
+from sklearn.utils import Tags
+
+from ..models.kernel import is_precomputed
 from ..problems import Features, Problem
+from ..problems.kernels.gram import Gram
+from ..problems.kernels.reading import CACHE_SIZE, DEFAULTS
 from ..solvers import Solution, path, solve
 from .base import Examples, Model, only_if, seed_of
+from .support import Support, made
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -22,6 +29,8 @@ class ConvexModel(Model):
     solver, tol, max_iter, max_time, callback: as in `mcopt.solve`, for each problem.
     warm_start: True starts from the last fit. A single model also takes a `Solution`.
     random_state: the seed.
+    kernel, gamma, degree, coef0, cache_size: as in `mcopt.Problem`. With a kernel, `coef_` has a
+        column for each of the `support_vectors_`, which are the rows `support_`.
     """
 
     C: float | None = 1.0
@@ -35,6 +44,21 @@ class ConvexModel(Model):
     callback: Any = None
     warm_start: Any = False
     random_state: Any = 0
+    kernel: Any = None
+    gamma: float | str = "scale"
+    degree: int = 3
+    coef0: float = 0.0
+    cache_size: float = CACHE_SIZE
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = is_precomputed(self.kernel)
+        return tags
+
+    @property
+    def support_vectors_(self) -> Any:
+        """The rows that a kernel model keeps."""
+        return self.predictor_.basis
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to X and y. A row's weight acts as that many copies of it."""
@@ -74,6 +98,10 @@ class ConvexModel(Model):
 
     def _fit(self, examples: Examples, last: list[Solution] | None = None) -> Self:
         problem = self._problem(examples)
+        if last and (problem.kernel or hasattr(last[0], "held")):  # its weights belong to its rows
+            kept = last[0].kept
+            same = kept.n_given == problem.n_given and np.array_equal(kept.rows, problem.rows)
+            last = last if same and problem.kernel and hasattr(last[0], "held") else None
         return self._adopt(problem, solve(problem, **self._solve_options(last)))
 
     def _fit_path(self, examples: Examples, Cs: list[float]) -> list[Self]:
@@ -87,13 +115,17 @@ class ConvexModel(Model):
         return model
 
     def _problem_options(self, examples: Examples) -> dict[str, Any]:
-        return {
+        own_kernel = {} if isinstance(examples.features, Gram) else self._kernel_options()
+        return own_kernel | {
             "C": None if self.lam is not None and self.C == ConvexModel.C else self.C,
             "lam": self.lam,
             "intercept": "free" if self.intercept is None else self.intercept,
             "constraints": self.constraints,
             "sample_weight": examples.weights,
         }
+
+    def _kernel_options(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("kernel", *DEFAULTS)}
 
     def _solve_options(self, last: list[Solution] | None = None) -> dict[str, Any]:
         given = None if isinstance(self.warm_start, bool) else self.warm_start
@@ -105,13 +137,25 @@ class ConvexModel(Model):
         }
 
     def _adopt(self, problem: Problem, solution: Solution) -> Self:
-        self.n_features_in_ = problem.shape[1]
+        source = problem.kernel and problem.features.source
+        self.n_features_in_ = (source.data if source else problem).shape[1]
         self.solution_, self.solutions_ = solution, [solution]
         self.support_, self.n_iter_ = solution.support, solution.iterations
-        self.predictor_ = self._predictor(problem, solution)
+        self._form = self._predictor(problem)
+        if source is None:
+            self._take_weights(None)
+        elif self._warns:  # a decomposition gives its columns one support for all
+            self._take_weights(support := Support.of(source, [solution]))
+            self.support_ = support.rows
         return self
 
-    def _predictor(self, problem: Problem, solution: Solution) -> Any:
+    def _take_weights(self, support: Support | None) -> None:
+        (kind, fields), solution = self.__dict__.pop("_form"), self.solution_
+        coef = solution.coef if support is None else support.coef(solution)
+        self.predictor_ = made(kind, support, coef=coef, intercept=solution.intercept, **fields)
+
+    def _predictor(self, problem: Problem) -> tuple[type, dict[str, Any]]:
+        """The kind of linear predictor, and its fields but for the weights."""
         raise NotImplementedError
 
     def _shortfall(self) -> str | None:

@@ -2,15 +2,17 @@
 
 import copy
 import warnings
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
-from ..models import CodePredictor, Decoder, codes
+from ..models import CodePredictor, Decoder, KernelCodePredictor, codes
 from ..models.base import Array
 from ..models.decoding import Decoding, check_rule, loss_of
 from ..problems import Problem, validation
+from ..problems.kernels.gram import Gram
+from ..problems.kernels.reading import read_gram
 from ..problems.memory import require_memory
 from ..solvers import Solution
 from . import binary, foreign
@@ -18,6 +20,7 @@ from .base import Classifier, Examples, ShortfallWarning, only_if, seed_of
 from .columns import Columns
 from .convex import SVM_OPTIONS
 from .linear import BinarySVM, ConvexClassifier, LinearClassifier
+from .support import Support
 
 LOSSES = ("hinge", "squared_hinge", "binary_logistic")
 
@@ -97,10 +100,16 @@ class Decomposition(foreign.Wrapper, ConvexClassifier):
         return template
 
     def _columns(self, examples: Examples) -> tuple[Columns, Decoding]:
-        classes, examples = examples.encoded(self.class_weight)
+        given, (classes, examples) = examples, examples.encoded(self.class_weight)
         template = self._template(examples)
         code, rule = self._code(len(classes))
-        if not self._passes_rows_on():
+        if self._is_convex() and template.kernel is not None:
+            kinds = None if code.all() else examples.y  # columns that leave out whole classes
+            gram = read_gram(
+                given.features, given.weights, kinds=kinds, **template._kernel_options()
+            )
+            examples = replace(examples, features=gram)
+        elif not self._passes_rows_on():
             d, L = examples.features.shape[1], code.shape[1]
             require_memory(16 * L * d, f"a model of {L:,} columns and {d:,} features")
         return Columns(template, examples, classes, code), rule
@@ -133,7 +142,18 @@ class Decomposition(foreign.Wrapper, ConvexClassifier):
     def _assemble(self, columns: Columns, rule: Decoding, estimators: list[Any]) -> Self:
         classes, code, X = columns.classes, columns.code, columns.examples.features
         predictor: Decoder
-        if isinstance(X, foreign.Given):
+        own_scores = None
+        if isinstance(X, Gram):
+            support = Support.of(X.source, [one.solution_ for one in estimators])
+            for one in estimators:
+                one._take_weights(support)
+            coef, intercept = binary.stacked([one.predictor_ for one in estimators])
+            predictor = KernelCodePredictor(
+                classes, code, rule, coef, intercept, self._gives_probabilities(), **support.fields
+            )
+            own_scores = binary.training_scores([one.solution_ for one in estimators])
+            self._warn_of_limits(columns, estimators)
+        elif isinstance(X, foreign.Given):
             self._describe_input(estimators[0], X)
             seen = [np.flatnonzero(columns[s].weights) for s in range(len(columns)) if X.kernel]
             width = getattr(self, "n_features_in_", 0)
@@ -149,12 +169,13 @@ class Decomposition(foreign.Wrapper, ConvexClassifier):
             predictor = binary.ForeignColumns(classes, code, rule, estimators, X.shape[1])
         if self._is_convex():
             self.solutions_ = [one.solution_ for one in estimators]
-            self.support_ = np.unique(np.concatenate([one.support_ for one in estimators]))
+            rows = [one.support_ for one in estimators]
+            self.support_ = support.rows if isinstance(X, Gram) else np.unique(np.concatenate(rows))
         if predictor.n_features:
             self.n_features_in_ = predictor.n_features
         self.classes_, self.code_ = classes, predictor.code
         self.estimators_, self.n_iter_ = estimators, max(map(binary.iterations, estimators))
-        self.training_error_, self.error_bound_ = columns.error_and_bound(predictor)
+        self.training_error_, self.error_bound_ = columns.error_and_bound(predictor, own_scores)
         self.predictor_ = predictor
         return self
 

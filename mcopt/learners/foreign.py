@@ -117,7 +117,8 @@ class Wrapper:
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()  # type: ignore[misc]
-        tags.input_tags = input_tags(self.estimator)
+        own_kernel, tags.input_tags = tags.input_tags.pairwise, input_tags(self.estimator)
+        tags.input_tags.pairwise |= own_kernel
         return tags
 
     def get_metadata_routing(self) -> Any:

@@ -47,9 +47,9 @@ class ConvexClassifier(Classifier, ConvexModel):
             return cost
         return validation.cost_by_label(cost, examples.encoded(self.class_weight)[0])
 
-    def _predictor(self, problem: Problem, solution: Solution) -> LinearPredictor:
+    def _predictor(self, problem: Problem) -> tuple[type, dict[str, Any]]:
         self.classes_, logistic = problem.classes, isinstance(problem.loss, losses.Logistic)
-        return LinearPredictor(problem.classes, solution.coef, solution.intercept, logistic)
+        return LinearPredictor, {"classes": problem.classes, "logistic": logistic}
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -9,7 +9,6 @@ from sklearn.utils import Tags
 from ..models import RankPredictor
 from ..models.base import Array
 from ..problems import Problem, label_ranking, validation
-from ..solvers import Solution
 from .base import Examples
 from .convex import ConvexModel
 from .preferences import kendall_tau, read_preferences
@@ -53,5 +52,5 @@ class LabelRanker(ConvexModel):
     def _problem(self, examples: Examples) -> Problem:
         return label_ranking(examples.features, examples.y, **self._problem_options(examples))
 
-    def _predictor(self, problem: Problem, solution: Solution) -> RankPredictor:
-        return RankPredictor(solution.coef, solution.intercept)
+    def _predictor(self, problem: Problem) -> tuple[type, dict[str, Any]]:
+        return RankPredictor, {}

@@ -7,6 +7,9 @@ fields are all the state they have, and whose constructors check that the fields
 from .base import Classifier as Classifier
 from .coded import CodePredictor as CodePredictor
 from .coded import Decoder as Decoder
+from .expansions import KernelCodePredictor as KernelCodePredictor
+from .expansions import KernelPredictor as KernelPredictor
+from .expansions import KernelRankPredictor as KernelRankPredictor
 from .kernel import KernelFeatures as KernelFeatures
 from .linear import LinearPredictor as LinearPredictor
 from .linear import RankPredictor as RankPredictor
@@ -16,4 +19,7 @@ PREDICTORS: dict[str, type] = {
     "code": CodePredictor,
     "kernel": KernelFeatures,
     "rank": RankPredictor,
+    "kernel_linear": KernelPredictor,
+    "kernel_code": KernelCodePredictor,
+    "kernel_rank": KernelRankPredictor,
 }

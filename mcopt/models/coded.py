@@ -61,8 +61,8 @@ class CodePredictor(LinearScores, Decoder):
     def __post_init__(self) -> None:
         LinearScores.__post_init__(self)
         Decoder.__post_init__(self)
-        if len(self.coef) != self.code.shape[1]:
-            raise ValueError(f"{len(self.coef)} scores do not fit {self.code.shape[1]} columns")
+        if (count := len(self.intercept)) != self.code.shape[1]:
+            raise ValueError(f"{count} scores do not fit {self.code.shape[1]} columns")
 
     def _scores(self, block: Matrix) -> Array:
         # Column by column in memory, which is how decoding reads them.

@@ -16,6 +16,9 @@ class LinearScores:
     intercept: Array
 
     def __post_init__(self) -> None:
+        self._check_weights()
+
+    def _check_weights(self) -> None:
         # A sparse product would copy weights in any other order, at every call.
         object.__setattr__(self, "coef", np.asfortranarray(self.coef, dtype=float))
         if self.coef.ndim != 2 or np.shape(self.intercept) != self.coef.shape[:1]:
@@ -43,8 +46,8 @@ class LinearPredictor(LinearScores, Classifier):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if max(len(self.coef), 2) != len(self.classes):
-            raise ValueError(f"{len(self.coef)} scores do not fit {len(self.classes)} classes")
+        if max(len(self.intercept), 2) != len(self.classes):
+            raise ValueError(f"{len(self.intercept)} scores do not fit {len(self.classes)} classes")
 
     def _decide(self, block: Matrix) -> Array:
         return self._scores(block)
@@ -66,11 +69,11 @@ class RankPredictor(LinearScores):
 
     def decision_function(self, X: Any) -> Array:
         """Return the n x K label scores."""
-        return in_blocks(self._scores, as_matrix(X, self.n_features), len(self.coef))
+        return in_blocks(self._scores, as_matrix(X, self.n_features), len(self.intercept))
 
     def predict(self, X: Any) -> Array:
         """Return the n x K ranks of the labels, 1 for the best."""
-        return in_blocks(self._ranks, as_matrix(X, self.n_features), len(self.coef))
+        return in_blocks(self._ranks, as_matrix(X, self.n_features), len(self.intercept))
 
     def _ranks(self, block: Matrix) -> Array:
         return np.argsort(-self._scores(block), axis=1, kind="stable").argsort(axis=1) + 1

@@ -41,7 +41,17 @@ class Description:
     @property
     def X(self) -> Any:
         """The rows with positive weight, as a read-only array or CSR array."""
+        if self.kernel is not None:
+            raise ValueError(
+                "this needs a matrix of features, which a kernel problem does not have; "
+                "KernelMap makes one"
+            )
         return self.features.matrix
+
+    @property
+    def kernel(self) -> Any:
+        """The kernel with its numbers, if the map is a Gram matrix."""
+        return getattr(self.features, "kernel", None)
 
     @property
     def binary(self) -> bool:

@@ -13,6 +13,7 @@ from ..margins import margins
 from ..proofs import bounds
 from . import reading, validation
 from .description import Description, Intercept
+from .kernels.reading import CACHE_SIZE, read_gram
 from .memory import require_memory
 from .statements import notation
 from .work import count_rows
@@ -39,6 +40,9 @@ class Problem(Description):
     cost: required margins `cost[true, other]`, for a named loss.
     constraints: a function `(W, b)` that returns a list of cvxpy constraints.
     sum_to_zero: subtract each row's mean score before the loss.
+    kernel: "rbf", "poly", "linear", "precomputed", or a function of two matrices; with `gamma`,
+        `degree`, `coef0` and `cache_size` (in MB) as in scikit-learn's `SVC`. With the Gram matrix
+        G, W is K x n, the scores are `G W' + b`, and the penalty is `trace(W G W') / 2`.
 
     A problem is fixed when it is made: arrays are copied unless they are read-only, and functions
     are called then and never again. `X`, `labels` and `weights` describe the rows that remain, and
@@ -64,18 +68,33 @@ class Problem(Description):
         row_data: Any = None,
         sum_to_zero: bool = False,
         outputs: int | None = None,
+        kernel: Any = None,
+        gamma: float | str = "scale",
+        degree: int = 3,
+        coef0: float = 0.0,
+        cache_size: float = CACHE_SIZE,
     ) -> None:
         outputs = None if outputs is None else validation.count(outputs, "outputs")
         features = reading.read_map(X)
         n_given = features.shape[0]
-        weights = validation.as_weights(sample_weight, n_given)
-        targets = reading.read_targets(y, weights, class_weight, loss)
+        given_weights = validation.as_weights(sample_weight, n_given)
+        targets = reading.read_targets(y, given_weights, class_weight, loss)
         rows, classes, labels, weights = map(validation.frozen, targets)
         if lam is not None:
             if C is not None:
                 raise ValueError("give C or lam, not both")
             C = 1 / (validation.positive(lam, "lam", finite=True) * math.fsum(weights))
-        features = features if len(rows) == n_given else features.take(rows)
+        features = read_gram(
+            features,
+            given_weights,
+            kernel,
+            gamma=gamma,
+            degree=degree,
+            coef0=coef0,
+            cache_size=cache_size,
+        )
+        if len(rows) < n_given:  # a Gram matrix loses their columns too
+            features = getattr(features, "among", features.take)(rows)
         given = loss, penalty, 1.0 if C is None else C, intercept, cost, constraints, outputs
         raw = Description(features, rows, n_given, classes, labels, weights, *given)
         self._settle(raw, row_data, sum_to_zero)
@@ -88,6 +107,8 @@ class Problem(Description):
         for name in changes:
             validation.one_of(name, "what a problem can replace", REPLACEABLE)
         if "X" in changes:
+            if self.kernel is not None and not hasattr(changes["X"], "apply"):
+                raise ValueError("a kernel problem cannot replace X: make a new Problem")
             changes["features"] = features = reading.read_map(changes.pop("X"))
             if features.shape[0] != len(self.rows):
                 raise ValueError(f"X must have {len(self.rows)} rows, not {features.shape[0]}")
@@ -124,7 +145,7 @@ class Problem(Description):
         if self.binary and classes != 2:
             raise ValueError(f"a binary loss needs two classes, but y has {classes}")
         require_memory(
-            8 * (6 * K * (n + d + K) + 2 * self.features.stored),
+            8 * (6 * K * (n + d + K) + 2 * getattr(self.features, "data", self.features).stored),
             f"a problem with {n:,} rows, {d:,} features and {classes:,} classes",
         )
         fields["cost"] = reading.read_cost(self)
@@ -137,6 +158,10 @@ class Problem(Description):
     def point(self, coef: Any, intercept: Any = None) -> tuple[Floats, Floats]:
         """`coef` and `intercept` as checked arrays, K x d and K."""
         W, (K, d) = validation.as_floats(coef, "coef"), self.shape
+        if self.kernel is not None and W.shape[-1:] == (self.n_given,) != (d,):
+            given, W = W, W.take(self.rows, axis=-1)
+            if (given != 0).sum() > (W != 0).sum():
+                raise ValueError("coef must be zero at the rows that a weight of 0 has removed")
         if W.shape != (K, d) and not (K == 1 and W.shape == (d,)):
             raise ValueError(f"coef must have shape {self.shape}, not {W.shape}")
         b = validation.as_floats(0.0 if intercept is None else intercept, "intercept")

@@ -13,6 +13,7 @@ from ..arrays import Floats
 from . import losses, penalties, validation
 from .description import Description
 from .features import Features
+from .kernels.reading import read_kernel_norm
 from .losses import Hinge, Logistic, Ranking
 
 COST_RANGE = 1e150  # of C times a weight, so that its square is a double too
@@ -91,6 +92,8 @@ def read_cost(problem: Description) -> Floats | None:
 def read_penalty(problem: Description) -> Any:
     """The penalty."""
     penalty, (K, d) = problem.penalty, problem.shape
+    if problem.kernel is not None:
+        return read_kernel_norm(problem)
     if penalty is None:
         return penalties.NONE
     if callable(penalty):
@@ -141,5 +144,6 @@ def check_C(problem: Description) -> None:
         raise ValueError("C = inf (a hard margin) needs a hinge loss; give a finite C")
     if problem.cost is not None and (problem.cost + np.eye(len(problem.cost))).min() == 0:
         raise ValueError("a hard margin needs a positive cost for every pair of classes")
-    if problem.features.norms.max() < 1 / validation.LARGEST_FEATURE and abs(problem.X).max():
+    tiny = problem.features.norms.max() < 1 / validation.LARGEST_FEATURE
+    if tiny and abs(problem.features.take(np.arange(len(problem.rows))).matrix).max():
         raise ValueError("X is too small for a hard margin: scale its values to above 1e-40")

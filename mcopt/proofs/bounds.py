@@ -20,7 +20,7 @@ import numpy as np
 from scipy import sparse
 
 from ..arrays import Floats, column_peaks
-from . import contrasts, rounding
+from . import contrasts, kernels, rounding
 from .blocks import Deferred
 from .parts import Minorant, Objective
 from .rounding import UNIT, Enclosure, gamma, up
@@ -29,6 +29,8 @@ from .rounding import UNIT, Enclosure, gamma, up
 def scores(problem: Objective, W: Floats, b: Floats, precise: bool = False) -> Enclosure:
     """`X W' + b`, and a bound on the error of each row or entry."""
     X = problem.features
+    if hasattr(X, "kernel"):
+        return kernels.scores(X, W, b)
     if precise:
         return rounding.product(X.matrix, [np.vstack([W.T, b])])
     if getattr(problem.risk, "is_large", False):
@@ -50,6 +52,8 @@ def upper_bound(problem: Objective, W: Floats, b: Floats, enclosed: Enclosure) -
 def meets_margin(problem: Objective, W: Floats, b: Floats, enclosed: Enclosure) -> bool:
     """Whether a point meets a hard margin. Rows that rounding leaves in doubt go to fractions."""
     for i in np.flatnonzero(contrasts.largest_losses(problem.risk.table, enclosed)):
+        if not hasattr(problem.features, "matrix"):
+            return False
         x = sparse.csr_array(problem.features.matrix[[i]])
         exact = [
             sum((Fraction(v) * Fraction(w) for v, w in zip(x.data, row, strict=True)), Fraction(c))
@@ -66,7 +70,10 @@ def pulls(problem: Objective, minorant: Minorant) -> tuple[Enclosure, Enclosure]
     The first one's error is a Frobenius distance, or for a precise minorant one for each column.
     """
     X, pull, n = problem.features, minorant.pull, int(np.count_nonzero(minorant.mass))
-    if minorant.low is None:
+    if hasattr(X, "kernel"):  # V is held by its coefficients, and its error is in the feature space
+        V, (net, net_error) = pull.T, rounding.column_sums(pull)
+        error = float(minorant.error @ X.norms)
+    elif minorant.low is None:
         V, (net, net_error) = X.adjoint(pull), rounding.column_sums(pull)
         error = gamma(n) * float(minorant.mass @ X.norms) + float(minorant.error @ X.norms)
     else:

@@ -2,6 +2,7 @@ from .ascent import Coordinate as Coordinate
 from .exact import Exact as Exact
 from .generator import count_rows as count_rows
 from .interior import Interior as Interior
+from .kernel import WorkingSets as WorkingSets
 from .newton import Newton as Newton
 from .paths import path as path
 from .protocol import Solver as Solver

@@ -47,6 +47,11 @@ class ProgressBar:
 
     def update(self, seconds: float, iterations: int, gap: float) -> None:
         """Show where the solve stands."""
+        proved = f", gap at most {gap:.1e}" if math.isfinite(gap) else ""
+        self.say(seconds, f"iteration {iterations}{proved}")
+
+    def say(self, seconds: float, text: str) -> None:
+        """Show this text, if it is time."""
         if seconds < QUIET or self.show is False:
             return
         if self.bar is None:
@@ -54,9 +59,7 @@ class ProgressBar:
 
             hidden = None if self.show is None else False
             self.bar = tqdm(bar_format="{desc}", leave=False, disable=hidden, mininterval=REFRESH)
-        proved = f", gap at most {gap:.1e}" if math.isfinite(gap) else ""
-        line = f"{self.name}: {seconds:.0f} s, iteration {iterations}{proved}"
-        self.bar.set_description_str(line, refresh=False)
+        self.bar.set_description_str(f"{self.name}: {seconds:.0f} s, {text}", refresh=False)
         self.bar.update()
 
     def close(self) -> None:

@@ -9,8 +9,10 @@ from ..problems.description import NoOptimumError
 from .ascent import Coordinate
 from .generator import UserSolver
 from .interior import Interior
+from .kernel import WorkingSets
+from .kernel.factored import Factored, linear_twin
 from .newton import Newton
-from .protocol import Run, Solver, Step
+from .protocol import ROWS, Run, Solver, Step
 from .smoothing import Smoothing
 from .subgradient import Subgradient
 
@@ -25,9 +27,11 @@ class Auto(Solver):
 
     def choose(self, problem: Problem) -> Solver:
         """The first that does not refuse."""
-        for solver in (Newton(handover=0.0), Smoothing(), Interior()):
+        for solver in (Newton(handover=0.0), WorkingSets(), Smoothing(), Interior()):
             if solver.refusal(problem) is None:
                 return WithFallback(solver)
+        if problem.kernel is not None:
+            return Factored(self.choose(linear_twin(problem)))
         return resolve("clarabel")
 
     def steps(self, problem: Problem, run: Run) -> Iterator[Step]:
@@ -76,7 +80,7 @@ class WithFallback(Solver):
         yield last._replace(due=True)
         left = run._replace(max_iter=run.max_iter - last.iterations, start=None)
         try:
-            for step in Exact().steps(problem, left):
+            for step in accept(Exact(), problem).steps(problem, left):
                 if step.iterations:
                     counts = last.iterations + step.iterations, last.passes + step.passes
                     step = step._replace(iterations=counts[0], passes=counts[1], solver="clarabel")
@@ -90,6 +94,7 @@ NAMED: dict[str, type[Solver]] = {
     "auto": Auto,
     "newton": Newton,
     "coordinate": Coordinate,
+    "kernel": WorkingSets,
     "smoothing": Smoothing,
     "interior": Interior,
     "subgradient": Subgradient,
@@ -116,9 +121,15 @@ def resolve(solver: SolverLike) -> Solver:
         raise ValueError(f"{error}; mcopt's own solvers are {', '.join(NAMED)}") from None
 
 
+def suited(solver: Solver, problem: Problem) -> Solver:
+    """The solver that would run: on a kernel's explicit features, if it needs rows."""
+    chosen = solver.choose(problem)
+    return Factored(chosen) if problem.kernel is not None and ROWS in chosen.needs else chosen
+
+
 def accept(solver: SolverLike, problem: Problem) -> Solver:
     """The solver that will run, or an error that names one that could."""
-    chosen = resolve(solver).choose(problem)
+    chosen = suited(resolve(solver), problem)
     if (part := chosen.refusal(problem)) is not None:
         best = Auto().choose(problem)
         advice = (

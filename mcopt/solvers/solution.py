@@ -26,6 +26,7 @@ class Kept(NamedTuple):
     n_given: int
     multipliers: Floats | None
     slacks: Floats
+    scores: Floats | None = None  # kept where they are dear to make again
 
     def spread(self, values: Floats) -> Floats:
         """`values` by the user's own row numbers, with zeros for the other rows."""
@@ -97,7 +98,7 @@ class Solution:
         ):
             run["note"] = why
         slacks = certificate.known.risk.seeing(certificate.coef).slacks(scores)
-        return cls(
+        return (cls if problem.kernel is None else KernelSolution)(
             coef=np.ascontiguousarray(certificate.coef),
             intercept=certificate.intercept,
             primal=primal,
@@ -106,7 +107,9 @@ class Solution:
             radius=up(math.sqrt(2 * abs(primal - dual) / convexity)) if bounded else math.inf,
             status="optimal" if certificate.gap <= tol else "unverified" if unverified else "limit",
             tol=tol,
-            kept=Kept(problem.rows, problem.n_given, multipliers, slacks),
+            kept=Kept(
+                problem.rows, problem.n_given, multipliers, slacks, problem.kernel and scores
+            ),
             support=support,
             prices=certificate.prices,
             **run,
@@ -135,6 +138,22 @@ class Solution:
         head = f'<tr><th colspan="2">{title}</th></tr>'
         body = "".join(f"<tr><th>{name}</th><td>{text}</td></tr>" for name, text in rows.items())
         return f"<table><thead>{head}</thead><tbody>{body}</tbody></table>"
+
+
+class KernelSolution(Solution):
+    """Its `coef` has a column for each of the user's rows, but only the problem's are held."""
+
+    @property
+    def coef(self) -> Floats:
+        """K x n, with zeros at the rows that were removed."""
+        held = self.held
+        return held if held.shape[1] == self.kept.n_given else self.kept.spread(held.T).T
+
+    @coef.setter
+    def coef(self, values: Floats) -> None:
+        vars(self)["held"] = values
+
+    held: Floats
 
 
 def _no_proof(certificate: Certificate, stopped: Stop) -> str:

@@ -33,7 +33,9 @@ class Judge:
         """How far the weights are from the reference's."""
         mine, theirs = outcome.result, self.reference.result
         if isinstance(mine, Solution) and isinstance(theirs, Solution):
-            return float(np.linalg.norm(mine.coef - theirs.coef))
+            W, other = (self.problem.point(one.coef)[0] for one in (mine, theirs))
+            own = getattr(self.problem.penalty, "distance", None)  # a kernel's is in its own space
+            return float(own(W, other) if own else np.linalg.norm(W - other))
         return math.nan
 
     def verdict(self, outcome: Outcome) -> tuple[Verdict, str]:
@@ -63,16 +65,17 @@ class Judge:
 
     def _misstated(self, outcome: Outcome, solution: Solution) -> str:
         """Where cvxpy and the problem differ about the objective."""
-        points = [(solution.coef, solution.intercept, solution.primal)]
+        coef = self.problem.point(solution.coef)[0]
+        points = [(coef, solution.intercept, solution.primal)]
         if outcome is self.reference:  # at zero every row counts, even one far from the margin
-            W, b = 0 * solution.coef, 0 * solution.intercept
+            W, b = 0 * coef, 0 * solution.intercept
             points.append((W, b, self.problem.objective(W, b)))
         for W, b, ours in points:
             if not math.isfinite(ours):
                 continue
             stated, noise = self._stated(W, b), self._noise(ours, b)
             # A solver's own variables may be as far from their best as its gap allows.
-            loose = not self.problem.certifiable and W is solution.coef
+            loose = not self.problem.certifiable and W is coef
             if not (solution.dual if loose else ours) - noise <= stated <= ours + noise:
                 return f"the objective is {ours:.10g} where cvxpy's is {stated:.10g}"
         is_zero = abs(solution.primal) <= self.problem.risk.resolution  # cvxpy only comes near
@@ -130,7 +133,8 @@ class Judge:
 
     def _advice(self, solution: Solution) -> str:
         reached = f"a gap of {solution.gap:.1e}" if math.isfinite(solution.gap) else "no finite gap"
-        unscaled = "scaled features, " if abs(self.problem.X).max() > 10 else ""
+        data = getattr(self.problem.features, "data", self.problem.features)
+        unscaled = "scaled features, " if abs(data.matrix).max() > 10 else ""
         return (
             f"it hit {solution.stopped} with {reached}, short of {solution.tol:g}; "
             f"{unscaled}a higher limit or a looser tol would help"

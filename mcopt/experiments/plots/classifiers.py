@@ -20,6 +20,8 @@ from .style import COLOURS, add_grid, add_legend, axes, literal, style
 
 def as_classifier(model: Any, labels: Any = None) -> tuple[Any, Array]:
     """Something that predicts, and its classes. A `Solution` takes its classes from `labels`."""
+    if hasattr(model, "held"):
+        raise ValueError("a kernel's Solution has no rows to predict from; plot an estimator")
     if not hasattr(model, "predict") and hasattr(model, "coef"):
         classes = np.arange(max(len(model.coef), 2)) if labels is None else np.unique(labels)
         model = LinearPredictor(classes, model.coef, model.intercept)

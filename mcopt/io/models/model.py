@@ -66,7 +66,7 @@ class Model:
         width = [*steps, predictor][0].n_features
         names = tuple(map(str, getattr(stages[0], "feature_names_in_", ())))
         columns = tuple(map(Column, range(len(names))))
-        labels = len(predictor.coef) if isinstance(predictor, RankPredictor) else None
+        labels = len(predictor.intercept) if isinstance(predictor, RankPredictor) else None
         schema = Schema(width, columns=columns, names=names, label_count=labels)
         return cls(schema, tuple(steps), predictor, temperature=temperature)
 

@@ -58,7 +58,10 @@ def title(problem: Description) -> str:
         name = "Linear classifier with a custom loss"
     if isinstance(loss, Hinge):
         name += ", hard margin" if problem.hard else ", soft margin"
-    sizes = (len(problem.rows), "row"), (problem.shape[1], "feature")
+    sizes = (
+        (len(problem.rows), "row"),
+        (getattr(problem.features, "data", problem.features).shape[1], "feature"),
+    )
     counts = ", ".join(f"{size:,} {noun}{'s' * (size != 1)}" for size, noun in sizes)
     return f"{name}: {counts}, {len(problem.classes):,} classes"
 
@@ -109,7 +112,7 @@ def _lines(problem: Description) -> list[tuple[str, Line]]:
     sections = {
         "minimise": [Line(objective)],
         "subject to": constraints,
-        "where": [_scores(problem), *definitions],
+        "where": [_scores(problem), *_kernel(problem), *definitions],
     }
     return [
         (head * (place == 0), line)
@@ -120,6 +123,8 @@ def _lines(problem: Description) -> list[tuple[str, Line]]:
 
 def _penalty(problem: Description) -> str:
     penalty, W = problem.penalty, "[W<gap>b]" if problem.penalized else "W"
+    if problem.kernel is not None:
+        return '"trace"(W G W^T) / 2' + " + <norm>b<norm>^2 / 2" * problem.penalized
     if not isinstance(penalty, Penalty):
         return f"{_name(penalty, 'penalty')}({W})"
     norm = {
@@ -131,8 +136,27 @@ def _penalty(problem: Description) -> str:
     return " + ".join(term if size == 1 else f"{size:g} {term}" for size, term in terms if size)
 
 
+def _kernel(problem: Description) -> list[Line]:
+    if (kernel := problem.kernel) is None:
+        return []
+    gamma, named = f"{kernel.gamma:g}", not callable(kernel.kernel)
+    formula = (
+        {
+            "rbf": f"<exp>(-{gamma} <norm>x_i - x_j<norm>^2)",
+            "poly": f"({gamma} x_i^T x_j + {kernel.coef0:g})^{{{kernel.degree}}}",
+            "linear": "x_i^T x_j",
+            "precomputed": "X_{ij}",
+        }[kernel.kernel]
+        if named
+        else '"kernel"(x_i, x_j)'
+    )
+    return [Line(f"G_{{ij}} = {formula}", "the Gram matrix, with columns $G_i$")]
+
+
 def _scores(problem: Description) -> Line:
-    formula = "f_i = W x_i" + ("" if problem.intercept == "none" else " + b")
+    formula = ("f_i = W x_i" if problem.kernel is None else "f_i = W G_i") + (
+        "" if problem.intercept == "none" else " + b"
+    )
     remark = {
         "free": "the intercept $b$ is not penalised",
         "none": "there is no intercept",

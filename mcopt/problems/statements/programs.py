@@ -11,7 +11,10 @@ import numpy as np
 
 from ...arrays import Floats, Ints
 from ..description import Description
+from ..kernels.factors import principal
+from ..kernels.gram import KernelNorm
 from ..losses import Hinge, Logistic, Ranking
+from ..memory import require_memory
 from ..penalties import Penalty
 from ..validation import one_of
 
@@ -44,12 +47,23 @@ def state(problem: Description, form: str) -> Any:
     if one_of(form, "form", ("slack", "hinge", "dual")) == "dual":
         return _dual(problem)
     W, b = cp.Variable(problem.shape, name="W"), cp.Variable(problem.shape[0], name="b")
-    scores = scores_of(problem.X, W, None if problem.intercept == "none" else b)
+    X, F = _matrices(problem)
+    scores = scores_of(X, W, None if problem.intercept == "none" else b)
     loss, constraints = (slack_loss if form == "slack" else direct_loss)(problem, scores, W)
-    objective = penalty_of(problem.penalty, W, b if problem.penalized else None)
+    penalty, inside = (problem.penalty, W) if problem.kernel is None else (Penalty(), W @ F)
+    objective = penalty_of(penalty, inside, b if problem.penalized else None)
     if not problem.hard:
         objective += problem.C * loss
     return cp.Problem(cp.Minimize(objective), constraints + side_constraints(problem, W, b))
+
+
+def _matrices(problem: Description) -> tuple[Any, Any]:
+    """The matrix that makes the scores, and the features: X twice, or G and a root of it."""
+    if problem.kernel is None:
+        return problem.X, problem.X
+    n = len(problem.rows)
+    require_memory(250 * n * n * problem.shape[0], "stating this kernel problem in cvxpy")
+    return (G := problem.features.whole()), principal(G)
 
 
 def scores_of(X: Any, W: Any, b: Any) -> Any:
@@ -159,14 +173,15 @@ def _row_losses(problem: Description, scores: Any, W: Any) -> Any:
 def unstated(problem: Description) -> str | None:
     """The part, if any, that has no statement in cvxpy."""
     for role, part in (("loss", problem.loss), ("penalty", problem.penalty)):
-        if not isinstance(part, Hinge | Logistic | Penalty) and not hasattr(part, "expression"):
+        named = isinstance(part, Hinge | Logistic | Penalty | KernelNorm)
+        if not named and not hasattr(part, "expression"):
             return f"a {role} that has no `expression` in cvxpy"
     return None
 
 
 def _dual(problem: Description) -> Any:
     """Maximise what the multipliers gain, less the penalty's conjugate at the weights they make."""
-    loss, penalty = problem.loss, problem.penalty
+    loss, penalty = problem.loss, problem.penalty if problem.kernel is None else Penalty()
     if not isinstance(loss, Hinge | Logistic):
         raise ValueError("a custom loss has no dual form; use form='slack' or 'hinge'")
     if not isinstance(penalty, Penalty) or problem.constraints is not None:
@@ -178,7 +193,7 @@ def _dual(problem: Description) -> Any:
         price, limits = _loss_conjugate(loss, alpha, problem.C * problem.weights)
         gain, constraints = gain - price, constraints + limits
 
-    V, net_pull = pull.T @ problem.X, cp.sum(pull, axis=0)
+    V, net_pull = pull.T @ _matrices(problem)[1], cp.sum(pull, axis=0)
     if problem.intercept == "free":
         constraints.append(net_pull == 0)
     elif problem.penalized:

@@ -16,6 +16,8 @@ from ...arrays import EPSILON, Floats, Ints
 from ...compiled import costs
 from ...compiled.table import ABSENT
 from ...problems import Problem
+from ...problems.kernels.factors import principal
+from ...proofs import kernels
 from ...proofs.witness import NotSeparableError, cancels, margin_bound
 
 SHORTEST, LONGEST = 64, 2**14  # shortlists, which double in length
@@ -93,7 +95,7 @@ class _Search:
             basis[uses[:K].argmin()] -= 1
         elif not uses[K]:  # the pulls sum to zero
             basis[uses.argmax()] = 0
-        X = sparse.csr_array(problem.features.take(rows).matrix)
+        X = sparse.csr_array(_features(problem, rows))
         if problem.intercept != "none":
             full = np.bincount(X.indices, minlength=X.shape[1]) == len(rows)
             X.data = X.data - (full * X[[0]].toarray()[0])[X.indices]
@@ -123,7 +125,10 @@ class _Search:
         witness.ravel()[places] = a / a.sum()
         own = np.flatnonzero(witness.any(axis=1))
         pull, rows = problem.risk.feasible(witness)[1][own], problem.rows[own]
-        bound = margin_bound(problem.features.take(own).matrix, pull, problem.penalized)
+        if problem.kernel is None:
+            bound = margin_bound(problem.features.take(own).matrix, pull, problem.penalized)
+        else:
+            bound = kernels.margin_bound(problem.features.among(own), pull, problem.penalized)
         shown = ", ".join(map(str, rows[:SHOWN_ROWS]))
         shown += f", ... ({len(rows)} in all)" * (len(rows) > SHOWN_ROWS)
         message = (
@@ -132,6 +137,12 @@ class _Search:
         )
         witness = problem.by_given_row(witness[:, 0] if problem.binary else witness)
         return NotSeparableError(message, rows, witness, bound)
+
+
+def _features(problem: Problem, rows: Ints) -> Any:
+    """Those of some rows. A kernel's are made for the occasion, to within its values' rounding."""
+    X = problem.features
+    return X.take(rows).matrix if problem.kernel is None else principal(X.block(rows))
 
 
 def _first(places: Ints, priority: Floats) -> Ints:

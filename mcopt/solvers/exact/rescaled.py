@@ -44,7 +44,7 @@ class Answer(NamedTuple):
 
 def entries(problem: Problem) -> int:
     """About how many non-zeros the slack form's constraints hold."""
-    K, stored = problem.shape[0], int(problem.X.size) + len(problem.rows)
+    K, stored = problem.shape[0], int(problem.features.stored) + len(problem.rows)
     if problem.binary or not isinstance(problem.loss, Hinge):
         return K * stored
     return int(K * stored * (K if problem.loss.sum_to_zero else 2))

@@ -1,0 +1,89 @@
+"""Bounds in a kernel's feature space: the weights are `A Phi`, and only `G = Phi Phi'` is known.
+
+The scores are `G A'`, and the squared norm is `trace(A G A')`. A pull P on the scores pulls on the
+weights by `P' Phi`, whose coefficients are P' itself. So `bounds` applies as it stands, with the
+rows' norms `sqrt(G_ii)`.
+
+A map gives `norms` and an `error` e such that entry (i, k) of its product with A is within
+`e norms[i] size[k]` of the truth, where `size = |A| norms`. G must be positive semidefinite.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Floats
+from ..compiled.compiler import strict
+from .rounding import TINY, UNIT, Enclosure, column_sums, gamma, two_sum, up
+from .witness import BACKWARD_ERROR
+
+INDEFINITE = 1e-5  # a user's values may have six digits. Any further from a kernel's are refused
+NEAR = 1e-10  # the share of a squared norm that reusing another point's product may add to it
+
+
+def not_a_kernel(sign: str) -> ValueError:
+    """The refusal of a function or a matrix that no features have as their inner products."""
+    return ValueError(f"the kernel is not symmetric and positive semidefinite: {sign}")
+
+
+def scores(gram: Any, A: Floats, b: Floats) -> Enclosure:
+    """`G A' + b`, and a bound on the error of each row."""
+    values, size = gram.apply(A), up(float((np.abs(A) @ gram.norms).max()), A.shape[1])
+    values += b
+    errors = gram.norms * (size * (gram.error + 4 * UNIT)) + (4 * UNIT * np.abs(b).max() + TINY)
+    return Enclosure(values, errors[:, None])
+
+
+def square(gram: Any, V: Floats) -> float:
+    """A number above `trace(V G V')`.
+
+    A solver's weights A are nearly a multiple of its pull V, and their product is known. With
+    `D = V - c A`, `|V|^2 = <c (V + D), G A> + |D|^2`, and the triangle inequality bounds `|D|`.
+    """
+    V, slop = np.ascontiguousarray(V), gamma(V.size)
+    A, GA = gram.recent(V)
+    value, doubt, drift, size = _square(V, A, GA, gram.norms, gram.error)
+    if not drift <= doubt + NEAR * value:
+        value, doubt, drift, size = _square(V, V, gram.product(V), gram.norms, gram.error)
+    if value + drift < -INDEFINITE * size:
+        raise not_a_kernel("some weights have a negative squared norm")
+    return float(up(max(value, 0.0) + (doubt + drift) * (1 + 4 * slop), 2))
+
+
+def margin_bound(gram: Any, pull: Floats, penalized: bool) -> float:
+    """A bound on the margin of unit weights, from the pull of a witness that sums to 1."""
+    net, error = column_sums(pull)
+    slack = BACKWARD_ERROR * float(np.abs(pull).sum(axis=1) @ (gram.norms + penalized))
+    return float(
+        up(
+            math.sqrt(square(gram, pull.T)) + penalized * (abs(net) + error).sum() + slack,
+            len(pull),
+        )
+    )
+
+
+@strict
+def _square(V: Floats, A: Floats, GA: Floats, norms: Floats, error: float) -> Any:
+    """`<c (V + D), G A>`, a bound on its error, one on `|D|^2`, and V's summed squared sizes."""
+    along, whole = 0.0, 0.0
+    for k in range(len(V)):
+        for i in range(V.shape[1]):
+            along, whole = along + V[k, i] * A[k, i], whole + A[k, i] * A[k, i]
+    c = along / whole if 0 < whole < math.inf else 1.0
+    high, low, doubt, drift, sizes = 0.0, 0.0, 0.0, 0.0, 0.0
+    for k in range(len(V)):
+        size_A, size_V, size_Y, size_D = 0.0, 0.0, 0.0, 0.0
+        for i in range(V.shape[1]):
+            if V[k, i] == 0 and A[k, i] == 0:
+                continue
+            v, a = V[k, i], c * A[k, i]
+            y, rounding = c * (v + (v - a)), 3 * UNIT * (abs(v) + abs(a))
+            high, lost = two_sum(high, y * GA[k, i])
+            low += lost
+            doubt += (3 * abs(c) * rounding + UNIT * abs(y)) * abs(GA[k, i]) + UNIT * abs(low)
+            size_A, size_V = size_A + abs(A[k, i]) * norms[i], size_V + abs(v) * norms[i]
+            size_Y += (abs(y) + 3 * abs(c) * rounding) * norms[i]
+            size_D += (abs(v - a) + rounding) * norms[i]
+        doubt, drift, sizes = doubt + error * size_Y * size_A, drift + size_D**2, sizes + size_V**2
+    return high + low, doubt + 2 * UNIT * abs(high + low), drift, sizes

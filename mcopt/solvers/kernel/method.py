@@ -1,0 +1,200 @@
+"""The rounds: choose a working set, solve it, and correct every row's scores."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from ... import deadline
+from ...arrays import Floats, Ints
+from ...compiled import costs
+from ...compiled.pairs import Pairs
+from ...compiled.table import LOGISTIC
+from ...problems import Problem
+from ..protocol import Iterate, Run, Step, trace
+from . import ascent, exchange, face, selection
+from .block import Block, Progress, centre, commit
+
+FRESH = 128, 1024  # the fewest and the most rows that join the free ones in a round
+SMALLEST = 256  # rows that a working set may have, however small the cache
+FORCING = 0.03  # a round aims at this share of the gap that lay outside the last working set
+AIM = 0.5  # the share of tol that the estimated gap must meet, to leave room for rounding
+STRETCH = 0.15  # in shares of tol: weights that much longer leave the free rows clear of the kink
+OPENING = 6  # exchange steps for each row, after which a problem is taken to need Newton's method
+CYCLES = 12  # of first-order steps and a Newton step, in a round
+MOST_PASSES = 200  # about, in a cycle, where Newton's method cannot help
+PATIENCE = 8  # rounds in which neither bound improves, or refusals, before the solver ends
+REPORT = 2e9, 8  # a run is judged after so many nanoseconds, or so many certificates' if more
+
+
+class Rounds:
+    """The multipliers, their pull's coefficients and scores (both K x n), and the intercept."""
+
+    def __init__(self, problem: Problem, run: Run) -> None:
+        self.problem, self.gram, self.table = problem, problem.features, problem.risk.table
+        (K, n), m, is_free = problem.shape, problem.risk.shape[1], problem.intercept == "free"
+        self.alpha, self.b, self.rng = np.zeros((n, m)), np.zeros(K), run.rng
+        self.coef, self.scores = np.zeros((2, K, n))
+        self.progress, self.values = Progress.of(is_free=is_free, widest=m), 0.0
+        self.exchanges = K == 1 and is_free and self.table.power != LOGISTIC
+        self.most = min(max(math.isqrt(self.gram.cache.size), SMALLEST), exchange.ROW_BITS)
+        self.dual, self.gap, self.mass = 0.0, math.inf, 0.0
+        if run.start is not None and (start := _multipliers(problem, run.start)) is not None:
+            start = problem.risk.reported(problem.risk.repair(start, is_free))
+            self.alpha, pull = problem.risk.feasible(start)
+            self.coef, self.b = pull.T.copy(), run.start.intercept.copy()
+            self.refresh()
+
+    def refresh(self) -> None:
+        """Make the scores afresh, without the rounding that their corrections have left."""
+        self.scores = self.gram.product(self.coef).copy()
+
+    def open(self, share: float) -> None:
+        """If all lines would fit in the cache, take exchange steps on all rows at once."""
+        gram, table, progress, cache = self.gram, self.table, self.progress, self.gram.cache
+        groups, at = gram.layout
+        ends = np.cumsum([0, *cache.lengths[groups]])
+        size = int(ends[-1])
+        if not (
+            self.exchanges
+            and cache.values.is_dense
+            and 2 * size <= math.isqrt(cache.size)
+            and size <= self.most
+        ):
+            return
+        (store, maker), rows = cache.lend(groups), [cache.members[g] for g in groups]
+        lines = exchange.Lines(
+            store.kept, store.places, np.array(groups), ends, np.concatenate(rows)
+        )
+        terms = (
+            table.plus[:, 0].take(table.line),
+            table.target[:, 0].take(table.line),
+            table.cap,
+            table.power,
+        )
+        alpha, scores = self.alpha[:, 0], self.scores[0]
+        state = exchange.loaded(size, at, *terms, alpha, scores, cache.values.diagonal[gram.rows])
+        exchange.run(state, lines, maker, progress.packed, 0.0, share, OPENING * size)
+        exchange.unload(state, at, alpha, scores)
+        self.coef[0], self.b[0] = state[exchange.U].take(at), progress.intercept
+        self.dual, self.gap, self.mass = progress.dual, progress.gap, float(alpha.sum())
+        self.values += np.count_nonzero(alpha) * size
+
+    def survey(self) -> None:
+        """Estimate the dual objective and the gap, and how urgent each row is."""
+        (n, m), K = self.alpha.shape, len(self.b)
+        self.net, self.mass = self.coef.sum(axis=1), float(self.alpha.sum())
+        self.b = self.net if self.problem.penalized else self.b
+        self.rows = np.empty(n), np.empty(n, bool), np.empty(n, np.int64)
+        state = self.table, self.scores, self.b, self.alpha, self.mass or 1.0
+        found = selection.survey(*state, *self.rows, np.zeros((3, max(K + 1, m))))
+        self.dual, self.gap, self.outside, self.violators = found
+        if self.progress.is_free:
+            self.gap += float(np.abs(self.net) @ (1 + np.abs(self.b)))
+
+    def advance(self, goal: float) -> None:
+        """One round. Nothing changes if it is interrupted."""
+        support, n_free = int(self.coef.any(axis=0).sum()), int(self.rows[1].sum())
+        fresh = min(max(support, FRESH[0]), FRESH[1], self.violators + FRESH[0] // 4)
+        rows = selection.choose(*self.rows, fresh, self.most, self.rng)
+        block, places = self._block(rows)
+        outside = self.outside if n_free + fresh <= self.most else self.gap
+        self._solve(block, max(goal, FORCING * min(outside, self.mass or 1.0)))
+        alpha, coef = self.alpha.copy(), self.coef.copy()
+        moved, changes = commit(block, places, alpha, coef)
+        self.scores += self.gram.times(moved, changes)
+        self.alpha, self.coef, self.values = alpha, coef, self.values + len(moved) * len(alpha)
+        if self.progress.is_free:  # centring has shifted the block's scores
+            self.b = block.b[:-1] + (block.scores[:-1] - self.scores[:, rows]).mean(axis=1)
+        self.survey()
+        counts = {"rows": len(rows), "free": n_free, "violators": self.violators}
+        trace("kernel", self.progress.passes, dual=self.dual, gap=self.gap, **counts)
+
+    def _block(self, rows: Ints) -> tuple[Block, Ints]:
+        table, progress, K = self.table, self.progress, len(self.b)
+        arrays, targets, places, alpha = selection.listed(
+            table, self.scores, self.b, self.alpha, rows
+        )
+        gram, scores, b = self.gram.block(rows), np.zeros((K + 1, len(rows))), np.zeros(K + 1)
+        scores[:K], b[:K] = self.scores[:, rows], self.b
+        if self.problem.penalized:  # a constant feature
+            gram += 1
+        diagonal = gram.diagonal().copy()
+        if progress.is_free and not self.exchanges:
+            centre(gram, scores, self.net)
+        share = exchange.INTERCEPT_SHARE if self.exchanges else ascent.INTERCEPT_SHARE
+        progress.rho = progress.least_rho = share * gram.trace() / len(rows) * progress.is_free
+        progress.epoch, progress.laziness, progress.usual = ascent.EPOCH, 1.0, 0.0
+        progress.mass, progress.seed = (
+            max(self.mass - alpha.sum(), 0.0),
+            int(self.rng.integers(2**62)),
+        )
+        pairs = Pairs._make((rows, *arrays, table.power, table.centred))
+        return Block(pairs, gram, diagonal, targets, alpha, scores, b, self.net.copy()), places
+
+    def _solve(self, block: Block, goal: float) -> None:
+        """First-order steps, and a Newton step whenever they have cost as much as one."""
+        progress, first_order = (
+            self.progress,
+            exchange.exchange if self.exchanges else ascent.ascend,
+        )
+        largest = self.most * face.LARGEST * face.is_quadratic(self.table)
+        longest = MOST_PASSES * len(block.alpha) * (costs.PAIR + ascent.LINE * len(block.gram))
+        for _ in range(CYCLES):
+            start, budget = progress.work, min(face.cost(len(block.gram) // 2), longest)
+            while budget > 0:
+                deadline.check()
+                before = progress.work
+                first_order(block, progress.packed, goal, min(budget, costs.UNINTERRUPTED))
+                if not progress.gap > goal or progress.work == before:
+                    return
+                price = face.cost(progress.inside) if progress.inside < largest else math.inf
+                budget = min(price, longest) - (progress.work - start)
+            if price < math.inf:
+                face.newton_step(block, progress)
+                if not progress.gap > goal:
+                    return
+
+
+def steps(problem: Problem, run: Run) -> Iterator[Step]:
+    """Rounds, until neither bound improves."""
+    state, n, aim = Rounds(problem, run), problem.shape[1], AIM * run.tol
+    each = state.gram.cache.values.cost
+    refusals, idle, best, reported = 0, 0, (-math.inf, math.inf), 0.0
+    state.open(aim)
+    for iteration in range(1, run.max_iter + 1):
+        if iteration > 1 or not state.gap <= aim * state.dual:
+            if iteration == 1:
+                state.survey()
+            state.advance(aim * abs(state.dual) / 2)
+        idle = 0 if state.dual > best[0] * (1 + 1e-13) or state.gap < 0.9 * best[1] else idle + 1
+        best = max(best[0], state.dual), min(best[1], state.gap)
+        ended = idle >= PATIENCE or not math.isfinite(state.gap)
+        converged = ended or state.gap <= aim * state.dual
+        work, certificate = state.progress.work + each * state.values, each * n * n
+        if late := work - reported > max(REPORT[0], REPORT[1] * certificate):
+            reported = work
+        # At a large C a row pays dearly for a hair's violation, or for the doubt of rounding.
+        dear = state.table.power == 1 and (refusals or state.table.cap.max() > state.mass)
+        stretch = 1 + STRETCH * min(run.tol, 1e-2) * (dear and not problem.hard)
+        point = partial(_iterate, state.coef, state.b, state.alpha, stretch)
+        yield Step(iteration, state.values / n / n, point, converged or late, converged)
+        if ended or refusals >= PATIENCE:
+            return
+        if converged:
+            aim, refusals = aim / 4, refusals + 1
+            state.refresh()
+            state.survey()
+
+
+def _iterate(coef: Floats, b: Floats, alpha: Floats, stretch: float) -> Iterate:
+    return Iterate(stretch * coef, stretch * b, alpha)
+
+
+def _multipliers(problem: Problem, start: Iterate) -> Floats | None:
+    """Those to start from. Where each contrast has its own class, the weights show them."""
+    if start.multipliers is not None:
+        return start.multipliers  # type: ignore[no-any-return]
+    table = problem.risk.table
+    return np.abs(start.coef.T) if problem.binary or (table.aligned and not table.centred) else None
