@@ -21,6 +21,8 @@ from .learners import MulticlassSVM as MulticlassSVM
 from .learners import OneVsAll as OneVsAll
 from .learners import OutputCodes as OutputCodes
 from .learners import Perceptron as Perceptron
+from .learners import StructuredClassifier as StructuredClassifier
+from .models.structured import Structure as Structure
 from .problems import NoOptimumError as NoOptimumError
 from .problems import NotSeparableError as NotSeparableError
 from .problems import Problem as Problem
@@ -29,6 +31,7 @@ from .problems import constraint_classification as constraint_classification
 from .problems import kesler as kesler
 from .problems import label_ranking as label_ranking
 from .problems import multiclass_svm as multiclass_svm
+from .problems import structured as structured
 from .solvers import Auto as Auto
 from .solvers import Coordinate as Coordinate
 from .solvers import Exact as Exact
@@ -37,6 +40,7 @@ from .solvers import LimitWarning as LimitWarning
 from .solvers import Newton as Newton
 from .solvers import Smoothing as Smoothing
 from .solvers import Solution as Solution
+from .solvers import Structured as Structured
 from .solvers import Subgradient as Subgradient
 from .solvers import certify as certify
 from .solvers import path as path

@@ -155,6 +155,26 @@ def row_square(X: Any, i: int, metric: Floats) -> float:
     return total(result)  # type: ignore[no-any-return]
 
 
+def _sparse_inner(X: Any, i: int, other: int, metric: Floats) -> float:
+    p, end = X.starts[X.rows[i]], X.starts[X.rows[i] + 1]
+    q, last, result = X.starts[X.rows[other]], X.starts[X.rows[other] + 1], 0.0
+    while (p < end) & (q < last):  # a merge, without branches to mispredict
+        j, k = X.columns[p], X.columns[q]
+        result += (j == k) * metric[j] * X.values[p] * X.values[q]
+        p, q = p + np.uint64(j <= k), q + np.uint64(k <= j)
+    return result
+
+
+@_or_sparse(_sparse_inner)
+def row_inner(X: Any, i: int, other: int, metric: Floats) -> float:
+    """`sum_j metric[j] * x_ij * x_other,j`. Sparse rows must be in the order of their columns."""
+    d, result = len(metric), splat(0.0)
+    for j in range(0, d, LANES):
+        x = fma(load(X.values, X.rows[i] * d + j, d - j), load(metric, j, d - j), splat(-0.0))
+        result = fma(x, load(X.values, X.rows[other] * d + j, d - j), result)
+    return total(result)  # type: ignore[no-any-return]
+
+
 @inline
 def _worth_sweeping(W: Floats, wanted: int) -> bool:
     """Whether vectors over all classes beat scalars over the wanted ones."""
@@ -224,6 +244,37 @@ def row_update(X: Any, i: int, W: Floats, classes: Ints, factors: Floats, metric
     for k in classes:
         if factors[k] != 0.0:
             row_move(X, i, W, k, factors[k], metric)
+
+
+def _sparse_block_add(X: Any, first: int, end: int, W: Floats, factors: Floats) -> None:
+    K = len(W)
+    for i in range(first, end):
+        for k in range(0, K, LANES):
+            own = load(factors, (i - first) * K + k, K - k)
+            for p in _stored(X, i):
+                w = X.columns[p] * K + k
+                store(W, w, K - k, fma(splat(X.values[p]), own, load(W, w, K - k)))
+
+
+@_or_sparse(_sparse_block_add)
+def block_add(X: Any, first: int, end: int, W: Floats, factors: Floats) -> None:
+    """`W += factors' X[first:end]`, from the leading rows of `factors`."""
+    d = W.shape[1]
+    for j in range(0, d, 4 * LANES):  # these columns of the rows stay in the cache for every class
+        n0, n1, n2, n3 = d - j, d - j - LANES, d - j - 2 * LANES, d - j - 3 * LANES
+        for k in range(len(W)):
+            w = k * d + j
+            a, b = load(W, w, n0), load(W, w + LANES, n1)
+            c, e = load(W, w + 2 * LANES, n2), load(W, w + 3 * LANES, n3)
+            for i in range(first, end):
+                f, x = splat(factors[np.uint64(i - first), k]), X.rows[np.uint64(i)] * d + j
+                a = fma(f, load(X.values, x, n0), a)
+                b = fma(f, load(X.values, x + LANES, n1), b)
+                c = fma(f, load(X.values, x + 2 * LANES, n2), c)
+                e = fma(f, load(X.values, x + 3 * LANES, n3), e)
+            for lanes in (a, b, c, e):
+                store(W, w, (k + 1) * d - w, lanes)
+                w += LANES
 
 
 def _sparse_prefetch(X: Any, i: int) -> None:

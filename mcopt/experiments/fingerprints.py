@@ -82,6 +82,9 @@ class _Digester(pickle.Pickler):
 
 def _statement(problem: Problem) -> list[Any]:
     """What defines a problem, without what it has cached."""
+    if hasattr(problem, "structure"):
+        names = "structure", "X", "starts", "labels", "weights", "C", "cost", "loss"
+        return [getattr(problem, name) for name in names]
     loss = problem.loss if isinstance(problem.loss, Hinge | Logistic) else None
     penalty = problem.penalty if isinstance(problem.penalty, Penalty) else None
     named = loss and (penalty or problem.kernel) and problem.constraints is None

@@ -14,3 +14,4 @@ from .linear import LinearClassifier as LinearClassifier
 from .linear import MulticlassSVM as MulticlassSVM
 from .perceptron import Perceptron as Perceptron
 from .ranker import LabelRanker as LabelRanker
+from .structured import StructuredClassifier as StructuredClassifier

@@ -81,6 +81,10 @@ class Estimator(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return "predictor_" in vars(self)
 
+    def _forget(self) -> None:
+        for fitted in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
+            delattr(self, fitted)
+
     def _checked(self, X: Any) -> Matrix:
         """Check rows to predict. scikit-learn's check would be most of the time for a few rows."""
         if not self.__sklearn_is_fitted__():
@@ -137,10 +141,6 @@ class Model(Estimator):
         self._forget()
         features = Features.of(self._matrix(X), borrow=True)
         return Examples(features, *self._targets(y, sample_weight, features.shape[0]))
-
-    def _forget(self) -> None:
-        for fitted in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
-            delattr(self, fitted)
 
     def _targets(self, y: Any, sample_weight: Any, n_rows: int) -> tuple[Array, Array]:
         """Return the checked targets and weights."""

@@ -1,17 +1,21 @@
-"""The perceptron: binary, or multiclass through Kesler's update."""
+"""The perceptron: binary, multiclass through Kesler's update, or over structured outputs."""
 
 import warnings
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 from ..arrays import Floats, Ints
 from ..compiled.compiler import kernel
 from ..compiled.rows import Rows, row_add, row_scores
 from ..models import LinearPredictor
-from ..problems import validation
+from ..problems import structured, validation
+from ..solvers.online import Sums, Visits
 from .base import Classifier, Examples, ShortfallWarning, seed_of
+from .structured import score, structured_tags, take_weights
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -25,12 +29,15 @@ class Perceptron(Classifier):
     average: predict with the mean of the weights after every visit to a row.
     max_iter: the most passes. Training ends sooner after a pass with no update.
     shuffle: visit the rows in a new order in each pass, drawn from `random_state`.
+    structure: as in `mcopt.structured`. Then X and y have an entry for each example, a mistake adds
+        the right output's features and takes away the best other's, and there is no intercept.
     keep_updates: keep `updates_`, a line (row, rival's place in `classes_`) for each update.
 
     After `fit`: `n_updates_`, `n_iter_`, and `converged_`, which says that the last weights
     separate the data.
     """
 
+    structure: Any = None
     intercept: str = "penalized"
     average: bool = False
     max_iter: int = 1000
@@ -40,15 +47,56 @@ class Perceptron(Classifier):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Make passes over the rows until one needs no update, or warn at `max_iter`."""
+        if self.structure is not None:
+            return self._fit_structured(X, y)
         return self._fit(self._examples(X, y))
 
-    def _fit(self, examples: Examples) -> Self:
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy or, with a structure, the share of positions that are right."""
+        if self.structure is None:
+            return float(super().score(X, y, sample_weight))
+        check_is_fitted(self)
+        return score(self.predictor_, X, y, sample_weight)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        return tags if self.structure is None else structured_tags(tags)
+
+    def _passes_rows_on(self) -> bool:
+        return self.structure is not None
+
+    def _options(self) -> tuple[str, int, np.random.Generator]:
         mode = validation.one_of(self.intercept, "a perceptron's intercept", ("penalized", "none"))
         max_iter = validation.count(self.max_iter, "max_iter")
         for name in ("average", "shuffle", "keep_updates"):
             if getattr(self, name) not in (False, True):
                 raise ValueError(f"{name} must be True or False, not {getattr(self, name)!r}")
-        rng = np.random.default_rng(seed_of(self.random_state))
+        return mode, max_iter, np.random.default_rng(seed_of(self.random_state))
+
+    def _fit_structured(self, X: Any, y: Any) -> Self:
+        """Collins's perceptron. The problem only reads the examples, and is never solved."""
+        self._forget()
+        _, max_iter, rng = self._options()
+        if self.keep_updates:
+            raise ValueError("keep_updates lists rival classes, so it does not take a structure")
+        problem = structured(X, y, self.structure)
+        sums, n = Sums(problem.risk, np.zeros(problem.shape), with_cost=False), len(problem.rows)
+        ones, mistakes, n_updates = np.ones(n), np.empty(n), 0
+        for passes in range(max_iter):
+            order = rng.permutation(n) if self.shuffle else np.arange(n)
+            dates = np.arange(passes * n, (passes + 1) * n, dtype=float) * bool(self.average)
+            sums.visit(Visits(order, np.arange(n + 1), ones, dates, ones, ones, mistakes))
+            n_updates += (count := int(mistakes.sum()))
+            if count == 0:
+                break
+        self.n_iter_, self.n_updates_, self.converged_ = passes + 1, n_updates, count == 0
+        take_weights(self, problem, sums.weights(sums.total - sums.lag / (self.n_iter_ * n))[0])
+        return self._warned()
+
+    def _fit(self, examples: Examples) -> Self:
+        if self.structure is not None:
+            raise ValueError("a perceptron with a structure cannot be part of a decomposition")
+        mode, max_iter, rng = self._options()
         classes, examples = examples.encoded()
         rows, features = np.flatnonzero(examples.weights), examples.features
         K, n = len(classes) if len(classes) > 2 else 1, len(rows)
@@ -76,9 +124,12 @@ class Perceptron(Classifier):
             W, b = W - lag / (self.n_iter_ * n), b - b_lag / (self.n_iter_ * n)
         self.classes_, self.n_features_in_ = classes, features.shape[1]
         self.predictor_ = LinearPredictor(classes, W, b)
+        return self._warned()
+
+    def _warned(self) -> Self:
         if self._warns and not self.converged_:
             message = f"the perceptron stopped at its limit, with {self._shortfall()}"
-            warnings.warn(message, ShortfallWarning, stacklevel=3)
+            warnings.warn(message, ShortfallWarning, stacklevel=4)
         return self
 
     def _shortfall(self) -> str | None:

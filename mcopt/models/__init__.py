@@ -13,6 +13,8 @@ from .expansions import KernelRankPredictor as KernelRankPredictor
 from .kernel import KernelFeatures as KernelFeatures
 from .linear import LinearPredictor as LinearPredictor
 from .linear import RankPredictor as RankPredictor
+from .structured import CandidatePredictor as CandidatePredictor
+from .structured import ChainPredictor as ChainPredictor
 
 PREDICTORS: dict[str, type] = {
     "linear": LinearPredictor,
@@ -22,4 +24,6 @@ PREDICTORS: dict[str, type] = {
     "kernel_linear": KernelPredictor,
     "kernel_code": KernelCodePredictor,
     "kernel_rank": KernelRankPredictor,
+    "candidates": CandidatePredictor,
+    "chain": ChainPredictor,
 }

@@ -6,6 +6,7 @@ from .description import NoOptimumError
 from .features import Features
 from .kesler_rows import kesler
 from .problem import Problem
+from .structures.problem import structured
 
 __all__ = [
     "Features",
@@ -17,4 +18,5 @@ __all__ = [
     "kesler",
     "label_ranking",
     "multiclass_svm",
+    "structured",
 ]

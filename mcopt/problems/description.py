@@ -102,6 +102,10 @@ class Description:
         joined[:, :-1], joined[:, -1] = W, b
         return joined
 
+    def shown(self, W: Floats) -> Floats:
+        """Weights in the shape in which users get them."""
+        return W
+
     def by_given_row(self, values: NDArray[Any], fill: float = 0) -> NDArray[Any]:
         """Spread values over the user's own row numbers, with `fill` for removed rows."""
         return spread(values, self.rows, self.n_given, fill)

@@ -195,7 +195,7 @@ def _minorant(
             price = _squares(a.values[first:end], table.top) / (4 * cap) * (1 + 2 * slop)
         elif table.power == LOGISTIC:
             cap = max(cap, spent * (1 + 2 * slop))
-            price = _entropy(a.values[first:end], spent, cap, slop)
+            price = entropy(a.values[first:end], spent, cap, slop)
             excess = max(excess, cap / table.cap[i])
         gains[i], mass[i] = gain - price - TINY * (1 + 1 / cap), 2 * spent * (1 + slop)
         if table.centred:
@@ -254,7 +254,7 @@ def _squares(a: Floats, top: int) -> float:
 
 
 @strict
-def _entropy(a: Floats, spent: float, cap: float, slop: float) -> float:
+def entropy(a: Floats, spent: float, cap: float, slop: float) -> float:
     """A number above `sum a log(a / cap)`, over the multipliers and what they leave of the cap."""
     log_left = math.log1p(-spent / cap)
     result = (cap - spent) * log_left

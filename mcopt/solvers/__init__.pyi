@@ -12,4 +12,5 @@ from .solution import Solution as Solution
 from .solving import LimitWarning as LimitWarning
 from .solving import certify as certify
 from .solving import solve as solve
+from .structured import Structured as Structured
 from .subgradient import Subgradient as Subgradient

@@ -152,7 +152,8 @@ class Driver:
         """
         certificate, self.judged = self.certificate, step
         coef, intercept, multipliers = step.iterate()
-        self.last, usable = (coef.copy(), intercept.copy()), certificate.can_use(multipliers)
+        coef_shown = self.problem.shown(coef)
+        self.last, usable = (coef_shown.copy(), intercept.copy()), certificate.can_use(multipliers)
         self.multipliers = multipliers.own if isinstance(multipliers, Priced) else multipliers
         certificate.offer_point(coef, intercept, multipliers)
         if usable:
@@ -179,7 +180,7 @@ class Driver:
                 earlier |= {"passes": 0.0, "passes_assumed": False}
         if self.callback is not None:
             with self.clock.paused():
-                values = self.callback(coef.copy(), intercept.copy())
+                values = self.callback(coef_shown.copy(), intercept.copy())
             if not isinstance(values, Mapping | None):
                 raise ValueError(
                     f"callback must return a dict or None, not {type(values).__name__}"

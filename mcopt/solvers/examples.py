@@ -4,8 +4,10 @@ mcopt.solve(problem, adagrad)
 mcopt.solve(problem, functools.partial(adagrad, rate=0.1))
 """
 
+import hashlib
 import itertools
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -43,6 +45,8 @@ def frank_wolfe(problem: Problem, rng: np.random.Generator) -> Iterator[tuple[Fl
     The intercept is the weight of a constant feature. A free one adds an offset, which moves after
     each pass as the multiplier of the constraint that the rows' pulls on each class sum to zero.
     """
+    if hasattr(problem, "most_violated"):
+        yield from _over_outputs(problem, rng)
     risk, (K, d), n = problem.risk, problem.shape, len(problem.rows)
     hinge = hasattr(risk, "table") and risk.table.power == 1 and not problem.hard
     if not hinge or problem.penalty != Penalty() or problem.constraints:
@@ -75,3 +79,33 @@ def frank_wolfe(problem: Problem, rng: np.random.Generator) -> Iterator[tuple[Fl
         yield mean[:, :d], mean[:, d] + mean_offset, a
         if problem.intercept == "free":
             offset += W[:, d]
+
+
+def _over_outputs(problem: Any, rng: np.random.Generator) -> Iterator[Any]:
+    """The same on a structured problem. Each example keeps the outputs that it has stepped to."""
+    if problem.logistic or problem.hard:
+        raise ValueError(
+            "frank_wolfe needs the hinge loss and a finite C; solver='auto' can take this problem"
+        )
+    (w, mean), caps = np.zeros((2, problem.shape[1])), problem.C * problem.weights
+    pulls, gains = [sparse.coo_array(w.shape)] * len(caps), np.zeros(len(caps))
+    mixtures: list[dict[Any, Any]] = [{} for _ in caps]
+    for passes in itertools.count(1):
+        for i in rng.permutation(len(caps)):
+            deadline.check()
+            output, difference, cost = problem.most_violated(w, problem.rows[i])
+            pull = pulls[i].toarray()
+            direction, rise = caps[i] * difference - pull, caps[i] * cost - gains[i]
+            if (slope := rise - direction @ w) > 0:
+                step = slope / max(square(direction), slope)
+                w += step * direction
+                pulls[i], gains[i] = (
+                    sparse.coo_array(pull + step * direction),
+                    gains[i] + step * rise,
+                )
+                for pair in mixtures[i].values():
+                    pair[1] *= 1 - step
+                key = cost, hashlib.sha256(difference).digest()  # an output may have no hash
+                mixtures[i].setdefault(key, [output, 0.0])[1] += step * caps[i]
+        mean += 2 / (passes + 1) * (w - mean)
+        yield mean, 0.0, [list(mixture.values()) for mixture in mixtures]

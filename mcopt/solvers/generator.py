@@ -41,7 +41,7 @@ class UserSolver(Solver):
 
     def steps(self, problem: Problem, run: Run) -> Iterator[Step]:
         """Each yield is an iteration, and also a pass if the generator has counted no rows."""
-        options = {} if run.start is None else {"start": run.start}
+        options = {} if run.start is None else {"start": _shown(problem, run.start)}
         if options and "start" not in inspect.signature(self.generator).parameters:
             raise ValueError(f"warm_start needs {self.name} to take a `start` argument")
         points, spacing = self.generator(problem, run.rng, **options), Spacing(CHECKPOINTS)
@@ -61,8 +61,18 @@ class UserSolver(Solver):
             raise ValueError(f"{self.name} diverged: its weights are NaN or overflowing")
         if hasattr(problem.loss, "title"):
             multipliers = None  # slopes alone give no bound on a cvxpy loss, so the reference does
+        elif multipliers is not None and hasattr(problem.risk, "read"):
+            multipliers = problem.read_multipliers(multipliers, coef)  # type: ignore[attr-defined]
         elif multipliers is not None:
             multipliers = np.asarray(multipliers)
             if len(multipliers) == problem.n_given:
                 multipliers = multipliers[problem.rows]
         return Iterate(*problem.point(coef, intercept), multipliers)
+
+
+def _shown(problem: Problem, start: Iterate) -> Iterate:
+    """A start in the form in which the generator would yield it."""
+    coef, intercept, multipliers = start
+    if hasattr(multipliers, "listed"):
+        multipliers = multipliers.listed(problem.rows, problem.n_given)
+    return Iterate(problem.shown(coef), intercept, multipliers)

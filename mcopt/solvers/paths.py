@@ -36,7 +36,7 @@ def _predict(solved: list[tuple[float, Solution]], C: float) -> Solution:
     """Extend the last two solutions: the weights along log C, the multipliers by their growth."""
     (C0, older), (C1, last) = solved[0], solved[-1]
     a0, a1 = older.kept.multipliers, last.kept.multipliers
-    if a0 is None or a1 is None or not a0.any() or not C0 < C1 < C < math.inf:
+    if a0 is None or a1 is None or not a0.sum() or not C0 < C1 < C < math.inf:
         return last
     steps = math.log(C / C1) / math.log(C1 / C0)
     growth = math.exp(min(steps * math.log(max(a1.sum() / a0.sum(), 1.0)), math.log(C / C1)))

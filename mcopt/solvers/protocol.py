@@ -99,8 +99,8 @@ class Solver(ABC):
     def refusal(self, problem: Problem) -> str | None:
         """What this solver cannot take ("a custom loss"), if the problem has any such part."""
         for part, ability, lacking in self.needs:
-            if not has(getattr(problem, part), ability):
-                return lacking
+            if not has(owner := getattr(problem, part), ability):
+                return str(getattr(owner, "called", lacking))
         refused = problem.constraints is not None and not self.takes_constraints
         return "side constraints" if refused else None
 

@@ -14,6 +14,7 @@ from .kernel.factored import Factored, linear_twin
 from .newton import Newton
 from .protocol import ROWS, Run, Solver, Step
 from .smoothing import Smoothing
+from .structured import Structured
 from .subgradient import Subgradient
 
 SolverLike = str | Solver | Callable[..., Any]
@@ -27,7 +28,7 @@ class Auto(Solver):
 
     def choose(self, problem: Problem) -> Solver:
         """The first that does not refuse."""
-        for solver in (Newton(handover=0.0), WorkingSets(), Smoothing(), Interior()):
+        for solver in (Newton(handover=0.0), WorkingSets(), Smoothing(), Interior(), Structured()):
             if solver.refusal(problem) is None:
                 return WithFallback(solver)
         if problem.kernel is not None:
@@ -97,6 +98,7 @@ NAMED: dict[str, type[Solver]] = {
     "kernel": WorkingSets,
     "smoothing": Smoothing,
     "interior": Interior,
+    "structured": Structured,
     "subgradient": Subgradient,
 }
 

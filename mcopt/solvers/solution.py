@@ -28,8 +28,10 @@ class Kept(NamedTuple):
     slacks: Floats
     scores: Floats | None = None  # kept where they are dear to make again
 
-    def spread(self, values: Floats) -> Floats:
+    def spread(self, values: Any) -> Any:
         """`values` by the user's own row numbers, with zeros for the other rows."""
+        if hasattr(values, "listed"):  # weights on structured outputs
+            return values.listed(self.rows, self.n_given)
         return spread(np.asarray(values), self.rows, self.n_given)
 
 
@@ -38,6 +40,7 @@ class Solution:
     """Weights, with a proof of their accuracy: the optimum lies between `dual` and `primal`.
 
     coef, intercept: K x d and K (1 x d and 1 for a binary problem), in the user's units.
+        A structured problem's `coef` is the vector w.
     primal, dual: both hold in exact arithmetic. `primal` is the objective at `coef`, rounded up.
     gap: `(primal - dual) / |primal|`; 0 if they are within the rounding of the objective at zero.
     radius: `coef` is at most this far from the optimal one (infinite without an L2 penalty).
@@ -71,8 +74,11 @@ class Solution:
     last: tuple[Floats, Floats] | None = None
 
     @property
-    def multipliers(self) -> Floats | None:
-        """The multipliers that prove `dual`, by the user's rows. Column k concerns class k."""
+    def multipliers(self) -> Any:
+        """The multipliers that prove `dual`, by the user's rows. Column k concerns class k.
+
+        A structured problem's are a list, with an entry for each example.
+        """
         return None if self.kept.multipliers is None else self.kept.spread(self.kept.multipliers)
 
     @property
@@ -89,7 +95,9 @@ class Solution:
             scores = problem.scores(certificate.coef, certificate.intercept)
         support = problem.rows
         if multipliers is not None:
-            support = support[multipliers.any(axis=1)]
+            support = support[
+                multipliers.carried if hasattr(multipliers, "carried") else multipliers.any(axis=1)
+            ]
             multipliers = multipliers[:, 0] if problem.binary else multipliers
         convexity = problem.penalty.l2
         bounded = convexity and math.isfinite(primal) and math.isfinite(dual)
@@ -99,7 +107,7 @@ class Solution:
             run["note"] = why
         slacks = certificate.known.risk.seeing(certificate.coef).slacks(scores)
         return (cls if problem.kernel is None else KernelSolution)(
-            coef=np.ascontiguousarray(certificate.coef),
+            coef=problem.shown(np.ascontiguousarray(certificate.coef)),
             intercept=certificate.intercept,
             primal=primal,
             dual=min(dual, primal) if problem.constraints or not problem.certifiable else dual,

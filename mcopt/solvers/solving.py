@@ -96,7 +96,10 @@ def _read_start(problem: Problem, start: Any) -> Iterate | None:
             *(problem.point(*start) if isinstance(start, tuple) else problem.point(start))
         )
     intercept, multipliers = None if problem.intercept == "none" else start.intercept, None
-    if hasattr(problem.risk, "shape") and start.kept.multipliers is not None:
+    if hasattr(kept := start.kept.multipliers, "listed"):  # weights on structured outputs
+        suits = hasattr(problem.risk, "accepts") and problem.risk.accepts(kept)
+        multipliers = kept if suits else None
+    elif hasattr(problem.risk, "shape") and start.kept.multipliers is not None:
         shape = problem.n_given, problem.risk.shape[1]
         if start.kept.multipliers.shape == problem.risk.shape and np.array_equal(
             start.kept.rows, problem.rows
@@ -114,6 +117,9 @@ def certify(problem: Problem, coef: Any, intercept: Any = None, *, tol: float = 
     _require_problem(problem)
     tol = validation.positive(tol, "tol", zero=True)
     certificate = Certificate(problem)
-    certificate.grade_point(*(point := problem.point(coef, intercept)))
+    W, b = problem.point(coef, intercept)
+    certificate.grade_point(W, b)
     certificate.borrow_bound(reference(problem))
-    return Solution.of(certificate, tol, solver="given", stopped="finished", last=point)
+    return Solution.of(
+        certificate, tol, solver="given", stopped="finished", last=(problem.shown(W), b)
+    )

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from ...solvers import Auto, Coordinate, Exact, Newton, Solver, Subgradient
 from ...solvers.exact.rescaled import likely_seconds
 from ...solvers.registry import SolverLike, accept
 from .outcomes import Oracle, Outcome, attempt
-from .report import Report
+from .report import Report, Section
 from .tallying import tally
 
 FAST = (Newton(), Coordinate(), Subgradient())
@@ -80,6 +81,11 @@ def check(
         # With many columns, cvxpy does those that it has time for.
         seconds = WORTH_TRYING if len(problems) > 1 and max_time is None else patience
         run(oracle, Oracle(), seconds)
+    elif part := Exact().refusal(problems[0]):
+        findings.append(
+            f"cvxpy was not run, since it cannot take {part}. "
+            f"The reference is the certificate of the solver {lead.name}."
+        )
     else:
         about = f"{needed:.0f} s" if needed < 120 else "minutes or more"
         findings.append(
@@ -104,7 +110,14 @@ def check(
             findings.append("OSQP was not run on data this large; name it as a solver to run it.")
     if not tested:
         findings.append("No fast solver can take this problem, so there is nothing to compare.")
-    return Report([tally(learner, columns, outcomes, references, list(tested), findings)])
+    section = tally(learner, columns, outcomes, references, list(tested), findings)
+    return Report([_audited(section, problems[0]) if hasattr(problems[0], "audit") else section])
+
+
+def _audited(section: Section, problem: Any) -> Section:
+    """With the problem's own test of the code that it trusts, at the solvers' weights."""
+    passed, findings = problem.audit(one.coef for row in section.rows for one in row.solutions)
+    return replace(section, findings=section.findings + findings, passed=section.passed and passed)
 
 
 def _lead(problem: Problem) -> Solver:

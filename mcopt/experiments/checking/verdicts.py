@@ -13,6 +13,7 @@ import numpy as np
 
 from ...problems import NotSeparableError, Problem
 from ...problems.custom.stated import Stated
+from ...problems.statements import structured
 from ...solvers import Solution
 from .outcomes import Outcome
 
@@ -26,8 +27,8 @@ class Judge:
 
     def __init__(self, problem: Problem, reference: Outcome) -> None:
         self.problem, self.reference = problem, reference
-        self.statement = problem.to_cvxpy("hinge")
-        self.has_own = len(self.statement.variables()) > 2
+        self.statement: Any = None if hasattr(problem, "structure") else problem.to_cvxpy("hinge")
+        self.has_own = self.statement is not None and len(self.statement.variables()) > 2
 
     def distance(self, outcome: Outcome) -> float:
         """How far the weights are from the reference's."""
@@ -108,6 +109,8 @@ class Judge:
 
     def _stated(self, W: Any, b: Any) -> float:
         """cvxpy's objective at a point; infinite if the point breaks a constraint."""
+        if self.statement is None:  # a structure's would be large, and take a solve
+            return structured.value(self.problem, W)
         variables = self.statement.var_dict
         if self.has_own:
             return self._least(variables["W"], variables["b"], W, b)
@@ -134,7 +137,10 @@ class Judge:
     def _advice(self, solution: Solution) -> str:
         reached = f"a gap of {solution.gap:.1e}" if math.isfinite(solution.gap) else "no finite gap"
         data = getattr(self.problem.features, "data", self.problem.features)
-        unscaled = "scaled features, " if abs(data.matrix).max() > 10 else ""
+        X = (
+            data.matrix if hasattr(data, "matrix") else self.problem.X
+        )  # a structure's may be a list
+        unscaled = "scaled features, " if not isinstance(X, list) and abs(X).max() > 10 else ""
         return (
             f"it hit {solution.stopped} with {reached}, short of {solution.tol:g}; "
             f"{unscaled}a higher limit or a looser tol would help"

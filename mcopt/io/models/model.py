@@ -12,6 +12,7 @@ import numpy as np
 from ... import frames
 from ...models import PREDICTORS, KernelFeatures, RankPredictor
 from ...models.base import Array, as_matrix, in_blocks, log_softmax
+from ...models.structured import OwnPredictor, StructuredPredictor
 from ..data.dataset import Column, Schema
 from ..data.scaling import Scaling
 
@@ -81,7 +82,8 @@ class Model:
 
     def decision_function(self, X: Any) -> Array:
         """Return the n x K class scores or, for two classes, the second's lead over the first."""
-        return self._apply(self.predictor.decision_function, X) / (self.temperature or 1)
+        scores = self._apply(self.predictor.decision_function, X)
+        return scores / self.temperature if self.temperature else scores
 
     def predict_proba(self, X: Any) -> Array:
         """Return the n x K class probabilities of a calibrated or a logistic model."""
@@ -96,6 +98,8 @@ class Model:
 
     def score(self, X: Any, y: Any) -> float:
         """Return the share of rows that get their label."""
+        if isinstance(self.predictor, StructuredPredictor):
+            return self.predictor.score(X, y)
         predicted, y = self.predict(X), frames.as_labels(y)
         if np.shape(y) != predicted.shape:
             raise ValueError(f"y has shape {np.shape(y)}, but the predictions {predicted.shape}")
@@ -190,6 +194,11 @@ def _plain_part(stage: Any) -> Any:
         centre, spread = 0 if centre is None else centre, 1 if spread is None else spread
         return Scaling(ones * centre, ones * spread)
     part = getattr(stage, "predictor_", stage)
+    if isinstance(part, OwnPredictor):
+        raise ValueError(
+            f"cannot save {name}: it predicts through {type(part.structure).__name__}, and a model "
+            "file holds no code; pickle it, or keep its `coef_`"
+        )
     if type(part) not in PARTS.values():
         if not hasattr(part, "estimators"):
             raise ValueError(f"cannot save {name}: it is not fitted")

@@ -34,6 +34,8 @@ SYMBOLS = {  # text, LaTeX
     "norm": ("|", r"\|"),
     "log": ("log", r"\log"),
     "exp": ("exp", r"\exp"),
+    "phi": ("phi", r"\phi"),
+    "dot": (".", r"\cdot"),
     "gap": (" ", r"\;"),
 }
 
@@ -68,18 +70,28 @@ def title(problem: Description) -> str:
 
 def to_text(problem: Description) -> str:
     """The problem as lines of ASCII."""
-
-    def spell(text: str) -> str:
-        return re.sub('[{}$"]', "", _substitute(text, 0))
-
-    lines = [(head, spell(line.formula), spell(line.remark)) for head, line in _lines(problem)]
-    width = max(len(formula) for _, formula, remark in lines if remark)
-    body = (f"  {head:<12}{formula:<{width}}   {remark}" for head, formula, remark in lines)
-    return "\n".join([title(problem), *(printable(line).rstrip() for line in body)])
+    return as_text(title(problem), _sections(problem))
 
 
 def to_latex(problem: Description) -> str:
     """The problem as an `aligned` environment, for mathematics mode."""
+    return as_latex(title(problem), _sections(problem))
+
+
+def as_text(name: str, sections: dict[str, list[Line]]) -> str:
+    """Formulas under their headings, as lines of ASCII."""
+
+    def spell(text: str) -> str:
+        return re.sub('[{}$"]', "", _substitute(text, 0))
+
+    lines = [(head, spell(line.formula), spell(line.remark)) for head, line in _headed(sections)]
+    width = max(len(formula) for _, formula, remark in lines if remark)
+    body = (f"  {head:<12}{formula:<{width}}   {remark}" for head, formula, remark in lines)
+    return "\n".join([name, *(printable(line).rstrip() for line in body)])
+
+
+def as_latex(name: str, sections: dict[str, list[Line]]) -> str:
+    """The same in LaTeX."""
 
     def words(text: str) -> str:
         return rf"\text{{{escape_latex(text)}}}" if text else ""
@@ -88,8 +100,8 @@ def to_latex(problem: Description) -> str:
         parts = enumerate(text.split(mark), start_in_words)
         return "".join(words(part) if i % 2 else _substitute(part, 1) for i, part in parts)
 
-    rows = [f"& {words(title(problem))}"]
-    for head, (formula, remark) in _lines(problem):
+    rows = [f"& {words(name)}"]
+    for head, (formula, remark) in _headed(sections):
         row = rf"{words(head)} \quad & " + spell(formula, '"', False)
         rows.append(row + (rf" \qquad {spell(remark, '$', True)}" if remark else ""))
     return "\\begin{aligned}\n" + " \\\\\n".join(rows) + "\n\\end{aligned}"
@@ -99,7 +111,7 @@ def _substitute(text: str, output: int) -> str:
     return re.sub(r"<(\w+)>", lambda name: SYMBOLS[name[1]][output], text)
 
 
-def _lines(problem: Description) -> list[tuple[str, Line]]:
+def _sections(problem: Description) -> dict[str, list[Line]]:
     weighted = not problem.hard and (problem.weights != 1).any()
     hinge = isinstance(problem.loss, Hinge)
     loss, constraints, definitions = _hinge(problem) if hinge else _other_loss(problem)
@@ -109,11 +121,14 @@ def _lines(problem: Description) -> list[tuple[str, Line]]:
         definitions.append(Line(f"C = {problem.C:g}", "u holds the row weights" * int(weighted)))
     if problem.constraints is not None:
         constraints.append(Line(f"{_name(problem.constraints, 'constraints')}(W, b)", "all hold"))
-    sections = {
+    return {
         "minimise": [Line(objective)],
         "subject to": constraints,
         "where": [_scores(problem), *_kernel(problem), *definitions],
     }
+
+
+def _headed(sections: dict[str, list[Line]]) -> list[tuple[str, Line]]:
     return [
         (head * (place == 0), line)
         for head, lines in sections.items()

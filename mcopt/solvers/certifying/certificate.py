@@ -145,7 +145,8 @@ class Certificate:
         scores = bounds.scores(problem, W, b, precise=hasattr(problem.features, "matrix"))
         self.coef, self.intercept, self.scores = W.copy(), b.copy(), scores.value
         self._judge(W, b, scores)
-        if problem.hard and _feasible(problem, W, b) and bounds.meets_margin(problem, W, b, scores):
+        exact = problem.hard and hasattr(problem.risk, "table")
+        if exact and _feasible(problem, W, b) and bounds.meets_margin(problem, W, b, scores):
             self.primal = problem.penalty.upper(problem.inside_penalty(W, b))
 
     def _judge(

@@ -34,7 +34,7 @@ def find_conflict(problem: Problem, hints: Any, effort: float) -> NotSeparableEr
 
     `hints` are multipliers, or None. Those of a solver diverge along a witness.
     """
-    search = _Search(problem)
+    search = _Search(problem) if hasattr(problem.risk, "table") else _OutputSearch(problem)
     rankings = list(search.rankings(hints))
     for turns_left, ranked in zip(range(len(rankings), 0, -1), rankings, strict=True):
         size, spare = SHORTEST, effort * (1 - 1 / turns_left)
@@ -129,14 +129,53 @@ class _Search:
             bound = margin_bound(problem.features.take(own).matrix, pull, problem.penalized)
         else:
             bound = kernels.margin_bound(problem.features.among(own), pull, problem.penalized)
-        shown = ", ".join(map(str, rows[:SHOWN_ROWS]))
-        shown += f", ... ({len(rows)} in all)" * (len(rows) > SHOWN_ROWS)
-        message = (
-            f"the data is not separable: no weights meet the margin on row{'s' * (len(rows) > 1)} "
-            f"{shown} (it is at most {bound:.1e}); use a finite C"
-        )
         witness = problem.by_given_row(witness[:, 0] if problem.binary else witness)
-        return NotSeparableError(message, rows, witness, bound)
+        return NotSeparableError(_message("row", rows, bound), rows, witness, bound)
+
+
+class _OutputSearch(_Search):
+    """Among structured outputs. A constraint's place is its number among the hints."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.row_size = problem, costs.CALL / costs.PAIR
+        self.differences: dict[int, tuple[Ints, Floats]] = {}
+
+    def rankings(self, hints: Any) -> Iterator[Ints]:
+        """A sample in proportion to the multipliers."""
+        self.hinted = list(hints.each())
+        if weights := [one.weight for one in self.hinted]:
+            priority = np.random.default_rng(0).standard_exponential(len(weights)) / weights
+            yield _first(np.arange(len(weights)), priority)
+
+    def constraints(self, places: Ints) -> Any:
+        """Their z as sparse rows, with only the columns that they use."""
+        for place in set(places.tolist()) - self.differences.keys():
+            self.differences[place] = self.problem.risk.difference(*self.hinted[place][:2])
+        columns, values = zip(*map(self.differences.__getitem__, places), strict=True)
+        used, own = np.unique(np.concatenate(columns), return_inverse=True)
+        entries = np.concatenate(values), own, np.cumsum([0, *map(len, values)])
+        return sparse.csr_array(entries, (len(places), len(used)))
+
+    def error(self, places: Ints, a: Floats) -> NotSeparableError:
+        """The report of a checked witness."""
+        problem, a = self.problem, a / a.sum()
+        bound = margin_bound(self.constraints(places), a[:, None], penalized=False)
+        entries: list[Any] = [[] for _ in problem.rows]
+        for place, share in zip(places, a.tolist(), strict=True):
+            entries[self.hinted[place].example].append((self.hinted[place].output, share))
+        witness = problem.risk.read(entries, np.zeros(problem.shape))
+        rows = problem.rows[witness.carried]
+        listed = witness.listed(problem.rows, problem.n_given)
+        return NotSeparableError(_message("example", rows, bound), rows, listed, bound)
+
+
+def _message(unit: str, rows: Ints, bound: float) -> str:
+    shown = ", ".join(map(str, rows[:SHOWN_ROWS]))
+    shown += f", ... ({len(rows)} in all)" * (len(rows) > SHOWN_ROWS)
+    return (
+        f"the data is not separable: no weights meet the margin on {unit}{'s' * (len(rows) > 1)} "
+        f"{shown} (it is at most {bound:.1e}); use a finite C"
+    )
 
 
 def _features(problem: Problem, rows: Ints) -> Any:

@@ -53,6 +53,8 @@ def uncentred(W: Floats, at_centre: Floats, centre: Floats) -> tuple[Floats, Flo
 
 def margin_factor(problem: Problem, scores: Enclosure) -> float:
     """The least multiple of a point that is sure to meet the hard margin, or 1 if there is none."""
+    if hasattr(problem.risk, "margin_factor"):
+        return float(problem.risk.margin_factor(scores))
     table = problem.risk.table
 
     def largest(rows: slice, values: Floats) -> Any:

@@ -20,7 +20,7 @@ from ... import deadline
 from ...child import Child
 from ...problems import Problem
 from ...problems.custom.forms import compiling
-from ...problems.statements import programs
+from ...problems.statements import programs, structured
 from ..protocol import ROWS, Iterate, Run, Solver, Step, trace
 from .attempts import DIALECTS, Attempts, TooLong
 from .rescaled import Answer, entries, likely_seconds, no_answer
@@ -60,6 +60,13 @@ class Exact(Solver):
 
     def refusal(self, problem: Problem) -> str | None:
         """OSQP takes quadratic programs only. Other solvers' limits show when cvxpy compiles."""
+        if hasattr(problem, "structure"):
+            smooth = self.name == "osqp" and problem.risk.logistic
+            return (
+                "this loss, which does not make a quadratic program"
+                if smooth
+                else structured.unstated(problem)
+            )
         if refused := super().refusal(problem) or programs.unstated(problem):
             return refused
         if self.name != "osqp":

@@ -16,6 +16,7 @@ from ...problems import Problem
 from ...problems.custom.forms import compiling
 from ...problems.description import NoOptimumError
 from ...problems.losses import Hinge
+from .outputs import RescaledStructure
 from .rescaled import Answer, Rescaled, entries
 
 QUICK = costs.UNINTERRUPTED / 1e9  # the seconds for which a solver may run in this process
@@ -90,7 +91,7 @@ class Attempts:
         ):
             raise TooLong
         with compiling:
-            rescaled = Rescaled(problem)
+            rescaled = _rescaled(problem)
         if rescaled.steepness > NEARLY_HARD:
             yield from self._as_hard_margin(None)
         untidy, doubted = [], False  # to fall back on, if what looked negligible was not
@@ -109,7 +110,7 @@ class Attempts:
             if size is None or 1 / 2 < size / rescaled.size < 2:
                 break
             with compiling:
-                rescaled = Rescaled(problem, size)
+                rescaled = _rescaled(problem, size)
         if problem.C * problem.weights.mean() > math.sqrt(NEARLY_HARD) * rescaled.size:
             yield from self._as_hard_margin(rescaled.size)
         yield from (answer._replace(iterations=self.iterations) for answer in untidy)
@@ -174,7 +175,7 @@ class Attempts:
     def _refuse(self) -> None:
         """Raise if there is no optimum. Solvers confuse the reasons, so Clarabel tests each."""
         with compiling:
-            problem, program = self.problem, Rescaled(self.problem).program
+            problem, program = self.problem, _rescaled(self.problem).program
         if not problem.is_plain and self._is(
             cp.INFEASIBLE, cp.Problem(cp.Minimize(0), program.constraints)
         ):
@@ -188,6 +189,10 @@ class Attempts:
             program.solve("CLARABEL", canon_backend="SCIPY")
             return bool(program.status.startswith(status))
         return False
+
+
+def _rescaled(problem: Problem, size: float | None = None) -> Any:
+    return (RescaledStructure if hasattr(problem, "structure") else Rescaled)(problem, size)
 
 
 def _is_bounded(problem: Problem) -> bool:

@@ -19,7 +19,7 @@ from ...problems import Problem
 from ...problems.losses import Hinge, Logistic
 from ...problems.memory import require_memory
 from ...problems.penalties import Penalty
-from ...problems.statements import programs
+from ...problems.statements import programs, structured
 from ..certifying.weights import uncentred
 
 BYTES_PER_ENTRY = 250  # of the constraint matrix, through cvxpy's copies and the solver's factor
@@ -44,6 +44,8 @@ class Answer(NamedTuple):
 
 def entries(problem: Problem) -> int:
     """About how many non-zeros the slack form's constraints hold."""
+    if hasattr(problem, "structure"):
+        return structured.entries(problem)
     K, stored = problem.shape[0], int(problem.features.stored) + len(problem.rows)
     if problem.binary or not isinstance(problem.loss, Hinge):
         return K * stored
@@ -54,6 +56,10 @@ def likely_seconds(problem: Problem) -> float:
     """A rough forecast of Clarabel's time: passes over the constraints, and a dense factor."""
     (K, d), n = problem.shape, len(problem.rows)
     dense = K * min(n, d)
+    if hasattr(problem, "structure"):
+        if structured.unstated(problem):
+            return math.inf
+        dense = min(d, entries(problem))
     if getattr(problem.penalty, "over", None) == "spectrum":
         dense += (K + d) ** 2 // 2
     return costs.conic_solve(entries(problem), float(dense)) / 1e9

@@ -30,6 +30,7 @@ from ...problems import Problem, validation
 from ..design import Design
 from ..protocol import NORM_AND_SQUARE, ROWS, TABLE, Run, Solver, Spacing, Step, trace
 from .method import AVERAGES, STEP_RULES, Descent
+from .structured import StructuredDescent, structured_pass
 
 CALL_WORK = costs.UNINTERRUPTED / 50  # between two reports to the driver
 DEFAULT_WORK, DEFAULT_PASSES = 1e10, (1000, 10**6)  # about ten seconds, within these limits
@@ -73,6 +74,8 @@ class Subgradient(Solver):
 
     def refusal(self, problem: Problem) -> str | None:
         """Its steps and its bound rest on the L2 penalty."""
+        if hasattr(problem.risk, "worst"):  # structured outputs
+            return None
         return super().refusal(problem) or (
             "a penalty other than L2" if problem.penalty.l1 else None
         )
@@ -80,7 +83,7 @@ class Subgradient(Solver):
     def steps(self, problem: Problem, run: Run) -> Iterator[Step]:
         """An iteration is a pass. Reports come less often as the passes add up."""
         whole_batches = self.sampling == "uniform"
-        descent = Descent(
+        descent = (StructuredDescent if hasattr(problem.risk, "worst") else Descent)(
             problem, run.start, self.step, self.average, self.batch_size, whole_batches
         )
         length, batch = descent.rule.pass_length, descent.rule.batch
@@ -112,4 +115,6 @@ class Subgradient(Solver):
 
 
 def _pass_work(problem: Problem) -> float:
+    if hasattr(problem.risk, "worst"):
+        return structured_pass(problem)
     return costs.subgradient_pass(Design.of(problem).features, problem.shape[0])

@@ -1,0 +1,54 @@
+"""OCR (Kassel; Taskar) and CoNLL-2000 (Tjong Kim Sang and Buchholz), as lists of chains."""
+
+import gzip
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+
+WINDOW = -1, 0, 1  # a token's features are the word and the tag at each of these offsets
+
+
+def ocr(folder, folds):
+    """Handwritten words from some folds: 128 pixels for each letter, and no constant feature."""
+    with np.load(Path(folder) / "structured" / "ocr.npz") as data:
+        cuts, chosen = (
+            np.cumsum(data["lengths"])[:-1],
+            np.flatnonzero(np.isin(data["folds"], folds)),
+        )
+        X, y = np.split(data["X"].astype(float), cuts), np.split(data["y"], cuts)
+    return [X[i] for i in chosen], [y[i] for i in chosen]
+
+
+def conll(folder, part="train", columns=None):
+    """Sentences, their chunk labels, and the features' `columns`. A test part takes the others'."""
+    text = gzip.decompress((Path(folder) / "structured" / f"conll2000.{part}.txt.gz").read_bytes())
+    sentences = [
+        [line.split() for line in s.splitlines()] for s in text.decode().strip().split("\n\n")
+    ]
+    names = [
+        [
+            (kind, offset, s[t + offset][kind] if 0 <= t + offset < len(s) else "")
+            for kind in (0, 1)
+            for offset in WINDOW
+        ]
+        for s in sentences
+        for t in range(len(s))
+    ]
+    if columns is None:
+        seen = dict.fromkeys(name for token in names for name in token)
+        columns = {name: column for column, name in enumerate(seen)}
+    rows = [sorted(columns[name] for name in token if name in columns) for token in names]
+    pointers = np.cumsum([0, *map(len, rows)])
+    entries = (
+        np.ones(pointers[-1]),
+        np.concatenate(rows).astype(np.int32),
+        pointers.astype(np.int32),
+    )
+    X, ends = (
+        sparse.csr_array(entries, (len(rows), len(columns))),
+        np.cumsum([0, *map(len, sentences)]),
+    )
+    chains = [X[first:end] for first, end in pairwise(ends)]
+    return chains, [[token[2] for token in s] for s in sentences], columns
