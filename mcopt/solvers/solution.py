@@ -84,7 +84,7 @@ class Solution:
     @property
     def slacks(self) -> Floats:
         """The optimal slacks at `coef`, by the user's rows."""
-        return self.kept.spread(self.kept.slacks)
+        return np.asarray(self.kept.spread(self.kept.slacks))
 
     @classmethod
     def of(cls, certificate: Certificate, tol: float, **run: Any) -> "Solution":

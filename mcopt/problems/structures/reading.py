@@ -110,7 +110,9 @@ def _costs(cost: list[Any], counts: Ints, right: Ints) -> Floats:
 def _chain(X: Any, y: Any, logistic: bool, cost: Any, rows: Ints) -> Read:
     matrix, starts = stacked(X, "position")
     for i, (own, length) in enumerate(zip(y, np.diff(starts).tolist(), strict=True)):
-        if not (hasattr(own, "__len__") and getattr(own, "ndim", 1)) or isinstance(own, set | dict):
+        if not (hasattr(own, "__len__") and getattr(own, "ndim", True)) or isinstance(
+            own, set | dict
+        ):
             raise ValueError(f"example {i} needs a label for each position, but has {own!r:.80}")
         if len(own) != length:
             raise ValueError(f"example {i} has {length} positions in X, but {len(own)} labels in y")

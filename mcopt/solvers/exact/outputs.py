@@ -50,8 +50,8 @@ class RescaledStructure:
             return Answer(W, np.zeros(1), value, risk.touching(W))
         duals = [self.size * np.ravel(rule.dual_value) for rule in self.constraints]
         if self.listed is None:
-            examples, labellings, widths = zip(*self._paths(duals, least), strict=True)
-            multipliers = risk.on_labellings(np.array(examples), labellings, np.array(widths))
+            owners, labellings, widths = zip(*self._paths(duals, least), strict=True)
+            multipliers = risk.on_labellings(np.array(owners), labellings, np.array(widths))
             return Answer(W, np.zeros(1), value, multipliers)
         _, _, examples, outputs = self.listed
         weights = duals[0] * (duals[0] > least * np.bincount(examples, duals[0])[examples])

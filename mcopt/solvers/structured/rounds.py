@@ -21,6 +21,7 @@ from .oracles import oracle_for
 
 PATIENCE = 60  # rounds that better neither bound
 NEAR = 0.3  # times its cost and the gap's root: how far behind an unused rival may be, and stay
+STRETCH = 0.02  # of `tol`: weights grow by this, to clear their margins by more than rounding
 HEADROOM = 100  # the interior-point method's cap over the largest multiplier
 FINER, FINEST = 1e-3, 1e-14  # its gap as a share of `tol`, and the least that it can reach
 
@@ -65,13 +66,18 @@ class Rounds:
             else:
                 ascent = ascent or Ascent(oracle, blocks, self.state, self.run.rng)
                 self.state, dual, work = ascent.improve(blocks, primal - dual)
+            self.state *= 1 + STRETCH * min(self.run.tol, 1e-6)
             spent += work + self.work + 20 * costs.CALL
             self.passes += work / self.work
             iterate = partial(self._iterate, self.state, oracle.multipliers())
             primal = self._search()
             gap = min(abs(1 - dual / primal), 1.0) if primal else 0.0
             trace("structured", iteration, gap=gap, rivals=len(blocks.cost), exactly=exactly)
-            yield goal.step(iteration, self.passes, iterate, primal, dual)
+            step = goal.step(iteration, self.passes, iterate, primal, dual)
+            # Caps that bind under a hard margin soon overflow, so ask for a witness at once.
+            yield (
+                step._replace(due=True, converged=True) if exactly and primal == math.inf else step
+            )
             if goal.stalled:
                 return
             near = 1.0 if exactly else NEAR * math.sqrt(gap)

@@ -5,13 +5,35 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ...problems.validation import count
-from . import allwein, codes, consistency, duality, kesler, myths, rates, reductions, svm
+from . import (
+    allwein,
+    codes,
+    consistency,
+    duality,
+    kesler,
+    myths,
+    rates,
+    reductions,
+    structured,
+    svm,
+)
 from .claim import Claim, Result
 from .instances import Instance
 
 CLAIMS: dict[str, Claim] = {
     value.name: value
-    for module in (svm, kesler, reductions, codes, duality, allwein, consistency, rates, myths)
+    for module in (
+        svm,
+        kesler,
+        structured,
+        reductions,
+        codes,
+        duality,
+        allwein,
+        consistency,
+        rates,
+        myths,
+    )
     for value in vars(module).values()
     if isinstance(value, Claim)
 }
