@@ -110,7 +110,7 @@ class Judge:
     def _stated(self, W: Any, b: Any) -> float:
         """cvxpy's objective at a point; infinite if the point breaks a constraint."""
         if self.statement is None:  # a structure's would be large, and take a solve
-            return structured.value(self.problem, W)
+            return structured.value(self.problem, W.ravel())
         variables = self.statement.var_dict
         if self.has_own:
             return self._least(variables["W"], variables["b"], W, b)
