@@ -12,21 +12,22 @@ import json
 from fractions import Fraction
 from typing import Any
 
+from .candidates import Candidates
 from .classification import Classification
 from .program import Flaw
 from .values import choice, fields, fractions, written
 
 FORMAT = {"format": "mcopt proof", "version": 1}
-KINDS = {reader.kind: reader for reader in (Classification,)}
+KINDS: dict[str, Any] = {reader.kind: reader for reader in (Classification, Candidates)}
 SOLUTION = "coef", "intercept", "multipliers", "prices", "value"
 
 
-def compose(statement: Classification, **solution: Any) -> dict[str, Any]:
+def compose(statement: Classification | Candidates, **solution: Any) -> dict[str, Any]:
     """The document of a problem and its solution."""
     return {**FORMAT, "kind": statement.kind, "problem": statement.saved(), **solution}
 
 
-def check(document: Any) -> tuple[Classification, Fraction | None]:
+def check(document: Any) -> tuple[Classification | Candidates, Fraction | None]:
     """The problem and its proved optimum, which is None if no weights are feasible.
 
     Raises `Flaw` if the proof is false, and `ValueError` if this is no proof's document.

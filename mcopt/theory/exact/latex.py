@@ -10,6 +10,7 @@ import numpy as np
 
 from ...problems.losses import NAMED, Hinge
 from ...problems.statements.notation import TITLES
+from ...proofs.rational.candidates import Candidates
 from ...proofs.rational.classification import Classification
 from ...proofs.rational.values import written
 from ...tables import escape_latex
@@ -18,8 +19,13 @@ LONGEST = 16  # digits above or below a fraction's bar. A longer one gets a name
 WIDTH, HEIGHT = 60, 36  # of a table: in digits, and in rows
 
 
-def title(problem: Classification) -> str:
+def title(problem: Classification | Candidates) -> str:
     """The problem's name and size, in plain text."""
+    hardness = "hard margin" if problem.C is None else f"C = {written(problem.C)}"
+    if isinstance(problem, Candidates):
+        return (
+            f"Structured SVM, {hardness}: {_counted(example=len(problem.X), weight=problem.size)}"
+        )
     margin, *rest = problem.loss
     if margin == "ranking":
         name = "Label ranking"
@@ -27,10 +33,12 @@ def title(problem: Classification) -> str:
         loss = Hinge(margin, *rest)  # type: ignore[arg-type]
         name = next((TITLES[key] for key, named in NAMED.items() if named == loss), "SVM")
         name = f"Top-{loss.aggregate} SVM" if isinstance(loss.aggregate, int) else name
-    sizes = (len(problem.X), "row"), (problem.shape[1], "feature")
-    counts = ", ".join(f"{size:,} {noun}{'s' * (size != 1)}" for size, noun in sizes)
-    margin = "hard margin" if problem.C is None else f"C = {written(problem.C)}"
-    return f"{name}, {margin}: {counts}, {len(problem.classes)} classes"
+    counts = _counted(row=len(problem.X), feature=problem.shape[1])
+    return f"{name}, {hardness}: {counts}, {len(problem.classes)} classes"
+
+
+def _counted(**sizes: int) -> str:
+    return ", ".join(f"{size:,} {noun}{'s' * (size != 1)}" for noun, size in sizes.items())
 
 
 class Page:
@@ -145,6 +153,34 @@ def typeset(problem: Classification, solution: dict[str, Any]) -> str:
     return "\n".join([*lines, *page.long_numbers()]) + "\n"
 
 
+def typeset_candidates(problem: Candidates, solution: dict[str, Any]) -> str:
+    """The same for a structured SVM, with a line of data for each candidate."""
+    page, weighted = Page(), set(problem.weights) != {1} and problem.C is not None
+    margin = r"w \cdot (\phi_{i y_i} - \phi_{iz})"
+    rest = (
+        rf"\quad \text{{subject to}} \quad {margin} \ge \Delta_{{iz}} \quad \text{{for all }} i, z"
+    )
+    if problem.C is not None:
+        hinge = rf"\max_z \bigl(\Delta_{{iz}} - {margin}\bigr)"
+        rest = "+ " + page.times(problem.C, rf"\sum_i {'u_i ' * weighted}{hinge}")
+    pairs = [(i, z) for i, rows in enumerate(problem.X) for z in range(len(rows))]
+    columns: dict[str, Any] = {"i, z": [f"{i}, {z}" for i, z in pairs]}
+    for k in range(problem.size):
+        columns[rf"\phi_{{iz,{k}}}"] = [problem.X[i][z][k] for i, z in pairs]
+    columns["y_i"] = [problem.y[i] for i, _ in pairs]
+    columns |= {"u_i": [problem.weights[i] for i, _ in pairs]} if weighted else {}
+    columns[r"\Delta_{iz}"] = [problem.cost[i][z] for i, z in pairs]
+    columns[r"\alpha_{iz}"] = [solution["multipliers"][i][z] for i, z in pairs]
+    lines = [
+        r"\par\medskip\noindent\textbf{Structured SVM.} Minimise",
+        _display(rf"P = \frac{{1}}{{2}} \|w\|^2 {rest}."),
+        r"The candidates, their costs $\Delta$ and the multipliers $\alpha$ are",
+        *page.table(columns),
+        *_conclusion(page, problem, solution),
+    ]
+    return "\n".join([*lines, *page.long_numbers()]) + "\n"
+
+
 def _label(label: Any) -> str:
     if not isinstance(label, list):
         return str(label)
@@ -199,7 +235,9 @@ def _statement(page: Page, problem: Classification) -> Iterator[str]:
         yield f"({c})~${left or 0} {sign} {page.number(bound)}${end}"
 
 
-def _conclusion(page: Page, problem: Classification, solution: dict[str, Any]) -> Iterator[str]:
+def _conclusion(
+    page: Page, problem: Classification | Candidates, solution: dict[str, Any]
+) -> Iterator[str]:
     program, value = problem.program, solution["value"]
     a = problem.flat_multipliers(solution["multipliers"], solution["prices"])
     targets = (contrast.target for one in program.examples for contrast in one.contrasts)
@@ -212,7 +250,10 @@ def _conclusion(page: Page, problem: Classification, solution: dict[str, Any]) -
         return
     coef, b = np.array(solution["coef"]), np.array(solution["intercept"])[:, None]
     yield "The solution is"
-    yield from page.matrices(W=coef, **({} if problem.intercept == "none" else {"b": b}))
+    if isinstance(problem, Candidates):
+        yield from page.matrices(w=coef[:, None])
+    else:
+        yield from page.matrices(W=coef, **({} if problem.intercept == "none" else {"b": b}))
     w = problem.flat_weights(solution["coef"], solution["intercept"])
     parts = zip(program.l1, program.l2, w, strict=True)
     penalty = sum((l1 * abs(one) + l2 * one**2 / 2 for l1, l2, one in parts), Fraction(0))

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from ...arrays import Ints
 from ...io.atomic import PathLike, atomic_write
 from ...proofs.rational import document
-from ...proofs.rational.classification import Classification
 from ...proofs.rational.program import Flaw
 from ...proofs.rational.values import written
 from . import latex
@@ -31,7 +30,7 @@ class Proof:
     In a proof that no weights meet the constraints, `coef`, `intercept` and `value` are None.
     """
 
-    statement: Classification
+    statement: Any
     coef: Any
     intercept: Any
     multipliers: Fractions

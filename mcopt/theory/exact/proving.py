@@ -10,6 +10,7 @@ from ...problems import NotSeparableError, Problem
 from ...problems.description import NoOptimumError
 from ...proofs.rational.classification import Classification
 from ...proofs.rational.program import Flaw, Program, whole
+from . import candidates
 from .guess import blind, guess
 from .intercept import projection
 from .pivoting import solution
@@ -26,28 +27,36 @@ def prove(problem: Problem) -> Proof:
     """The optimum, weights and multipliers as fractions, checked to have primal equal to dual.
 
     It takes the hinge losses, under the L2 or L1 penalty, the elastic net or none, with linear side
-    constraints. Each input is read as the shortest decimal that gives its double: 0.1 is 1/10.
-    Any other problem, or one that is too large, raises `Unprovable`.
+    constraints; and the structured SVM over candidates. Each input is read as the shortest decimal
+    that gives its double: 0.1 is 1/10. Any other problem, or too large a one, raises `Unprovable`.
 
     A hard margin on inseparable data raises `NotSeparableError`, whose `witness` is then exact,
     and whose `proof` can be checked and saved like any other. So can that of the `NoOptimumError`
     which conflicting side constraints raise.
     """
-    statement, owners = stated(problem)
-    w, a = optimum(statement.program)
-    coef, intercept = (None, None) if w is None else _weights(problem, statement, w, a)
-    value = None if w is None else statement.program.dual(a)
-    multipliers, prices = _shaped(problem, statement, a)
-    proof = Proof(statement, coef, intercept, multipliers, value, problem.rows, prices, owners)
+    if isinstance(problem, Problem) and hasattr(problem, "structure"):
+        listed = candidates.stated(problem)
+        proof: Proof = candidates.proved(problem, listed, *optimum(listed.program))
+    else:
+        proof = _of_classes(problem)
     try:
         proof.check()
     except Flaw as flaw:
         raise RuntimeError(f"mcopt made a false proof, which is a bug: {flaw}") from None
     if (proofs := collected.get()) is not None:
         proofs.append(proof)
-    if w is None:
+    if proof.value is None:
         raise _conflict(proof)
     return proof
+
+
+def _of_classes(problem: Problem) -> Proof:
+    statement, owners = stated(problem)
+    w, a = optimum(statement.program)
+    coef, intercept = (None, None) if w is None else _weights(problem, statement, w, a)
+    value = None if w is None else statement.program.dual(a)
+    multipliers, prices = _shaped(problem, statement, a)
+    return Proof(statement, coef, intercept, multipliers, value, problem.rows, prices, owners)
 
 
 def optimum(

@@ -62,7 +62,8 @@ class Replay:
         except Unprovable as reason:
             self.doubts.append(str(reason))
         except NotSeparableError as error:
-            error.witness = error.witness.astype(float)
+            listed = [np.asarray(own, float) for own in error.witness]
+            error.witness = listed if isinstance(error.witness, list) else np.array(listed)
             raise
         if conflict is not None:
             raise conflict
@@ -83,10 +84,17 @@ def _rounded(proof: Proof, problem: Problem, solution: Solution) -> Solution:
     statement, program = proof.statement, proof.statement.program
     w = statement.flat_weights(proof.coef.tolist(), proof.intercept.tolist())
     v, unit = program.violations(w)
-    slacks = np.zeros(problem.risk.shape)
-    for row, label, (_, own) in zip(slacks, statement.y, program.by_example(v), strict=False):
-        row[[term.column for term in statement.terms(label)]] = [max(x, 0) / unit for x in own]
-    coef, multipliers = proof.coef.astype(float), proof.multipliers[problem.rows].astype(float)
+    coef = proof.coef.astype(float)
+    if hasattr(problem, "structure"):
+        slacks = np.array([[max([0, *own]) / unit] for _, own in program.by_example(v)])
+        multipliers = problem.read_multipliers(proof.multipliers, coef)  # type: ignore[attr-defined]
+    else:
+        slacks, multipliers = (
+            np.zeros(problem.risk.shape),
+            proof.multipliers[problem.rows].astype(float),
+        )
+        for row, label, (_, own) in zip(slacks, statement.y, program.by_example(v), strict=False):
+            row[[term.column for term in statement.terms(label)]] = [max(x, 0) / unit for x in own]
     intercept, prices = proof.intercept.astype(float), list(map(np.float64, proof.prices))
     return dataclasses.replace(
         solution,
@@ -97,7 +105,7 @@ def _rounded(proof: Proof, problem: Problem, solution: Solution) -> Solution:
         primal=float(proof.value),
         dual=float(proof.value),
         gap=0.0,
-        radius=EPSILON * float(np.linalg.norm(coef)) if statement.l2 else math.inf,
+        radius=EPSILON * float(np.linalg.norm(coef)) if problem.penalty.l2 else math.inf,
         status="optimal",
         note="",
         support=proof.support,
