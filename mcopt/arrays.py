@@ -23,5 +23,8 @@ def with_narrow_indices(X: Any) -> Any:
 
 def column_peaks(X: Any) -> Floats:
     """The size of the largest entry in each column of an array or a sparse array."""
-    peaks = abs(X).max(axis=0)
-    return np.ravel(peaks.toarray() if sparse.issparse(peaks) else peaks)
+    if not sparse.issparse(X):
+        return np.asarray(np.maximum(X.max(axis=0), -X.min(axis=0)))
+    X, peaks = X.tocsr(), np.zeros(X.shape[1])
+    np.maximum.at(peaks, X.indices, np.abs(X.data))
+    return peaks

@@ -14,8 +14,8 @@ import numpy as np
 from ..arrays import EPSILON, HUGE, TINY, Floats, Ints
 from . import terms
 from .compiler import bare_kernel, inline
-from .lanes import LANES, prefetch
-from .pairs import Pairs, add_pull, ascend_alone, ascend_block, lone_contrast
+from .lanes import LANES, load, prefetch, store
+from .pairs import Pairs, add_pull, ascend_alone, ascend_block, contrast_scores, lone_contrast
 from .proximal import FULL
 from .records import Record, record
 from .rows import AHEAD, Rows, row_prefetch, row_scores, row_square
@@ -49,6 +49,7 @@ class Progress(Record):
     most_rows: int  # that one call may scan, so that it can be interrupted
     # The scan under way, or else the last:
     listed: int  # rows to scan
+    scored: int  # of the next of them, in the workspace's `ahead`
     unscanned: int  # of those
     entries: int  # rows in the working set
     size: int  # pairs in it
@@ -83,7 +84,10 @@ class Values(NamedTuple):
 
 
 class Workspace(NamedTuple):
-    """The arrays that hold a working set, and scratch for one row."""
+    """The arrays that hold a working set, and scratch for one row.
+
+    ahead: unless it is empty, the caller scores the next rows into it, by one matrix product.
+    """
 
     pairs: Pairs
     values: Values
@@ -94,10 +98,11 @@ class Workspace(NamedTuple):
     columns: Ints
     everyone: Ints
     seen: Ints
+    ahead: Floats
 
     @classmethod
-    def of(cls, table: Table, K: int, size: int) -> "Workspace":
-        """Room for `size` pairs."""
+    def of(cls, table: Table, K: int, size: int, ahead: int) -> "Workspace":
+        """Room for `size` pairs, and for the scores of so many rows."""
         n, m = len(table.line), table.target.shape[1]
         rows, order, starts = *np.empty((2, n), np.int64), np.zeros((3, n + 1), np.uint32)
         classes = np.empty(n * K if table.centred else 2 * size, np.uint32)
@@ -111,7 +116,7 @@ class Workspace(NamedTuple):
             Values._make([np.empty(size, np.int64), *np.empty((3, size)), step]),
             order, np.zeros(K + 1), np.zeros(K + 1), np.zeros((5, m)),
             np.empty(m + LANES, np.uint32), np.arange(K, dtype=np.uint32),
-            np.empty(K + 1, np.int64),
+            np.empty(K + 1, np.int64), np.empty((ahead, K)),
         )  # fmt: skip
 
     def enlarged(self, size: int) -> "Workspace":
@@ -157,7 +162,8 @@ def scan(
         if len(metric):
             shuffle(room.order[: progress.listed], progress)
     first = progress.listed - progress.unscanned
-    rows = room.order[first : min(first + progress.most_rows, progress.listed)]
+    count, progress.scored = progress.scored if len(room.ahead) else progress.most_rows, 0
+    rows = room.order[first : min(first + count, progress.listed)]
     if len(U) == 1 and table.power != LOGISTIC:
         _pack_binary(X, table, U, row_state, room, progress, metric, rows, reach)
     else:
@@ -240,17 +246,21 @@ def _pack(
         if progress.used + m > len(pool) or p + m > len(values.places):
             break  # for the caller to make room
         progress.unscanned -= 1
-        i, ahead = rows[place], rows[min(place + AHEAD, len(rows) - 1)]
-        row_prefetch(X, ahead)
+        i, soon = np.int64(rows[place]), np.int64(rows[min(place + AHEAD, len(rows) - 1)])
+        row_prefetch(X, soon)
         prefetch(slots, 3 * np.int64(rows[min(place + 2 * AHEAD, len(rows) - 1)]))
-        prefetch(pool, slots[ahead, 0])
-        prefetch(row_state.columns, slots[ahead, 0])
+        prefetch(pool, slots[soon, 0])
+        prefetch(row_state.columns, slots[soon, 0])
         held = range(slots[i, 0], slots[i, 0] + slots[i, 1])
         for q in held:
             space[4, row_state.columns[q]] = pool[q]
         g, cap, length = table.line[i], table.cap[i], row_state.length[i]
         reach = usual_reach * length
-        row_scores(X, i, U, room.everyone, s)
+        if len(room.ahead):
+            for k in range(0, K, LANES):
+                store(s, k, K - k, load(room.ahead, place * K + k, K - k))
+        else:
+            row_scores(X, i, U, room.everyone, s)
         terms.violations(table, i, s, space[3])
         floor = -reach if table.power != LOGISTIC else ABSENT / 2
         if table.top == 1 and table.power == 1:  # only the most violated contrasts can matter
@@ -300,6 +310,10 @@ def _pack(
         pairs.starts[r + 1], pairs.class_starts[r + 1] = p, c
         if len(metric):
             values.step[r] = step = step or _step(X, i, metric, cap)
+            if len(room.ahead):  # the weights have moved since
+                contrast_scores(X, pairs, r, U, s, v[: p - first])
+                for j in range(p - first):
+                    v[j] = values.target[first + j] - v[j]
             ascend_block(pairs, r, K, step, v[: p - first], values.alpha[first:p], a)
             add_pull(X, pairs, r, v[: p - first], metric, room.pull, U)
         r += 1
@@ -323,8 +337,8 @@ def _pack_binary(
     pairs, values, r = room.pairs, room.values, progress.entries
     slack, worst, losing = progress.slackness, progress.shortfall, progress.losing
     for place in range(len(rows)):
-        i = rows[place]
-        row_prefetch(X, rows[min(place + AHEAD, len(rows) - 1)])
+        i = np.int64(rows[place])
+        row_prefetch(X, np.int64(rows[min(place + AHEAD, len(rows) - 1)]))
         g, cap, length, a = table.line[i], table.cap[i], row_state.length[i], row_state.alpha[i]
         plus, minus, target = table.plus[g, 0], table.minus[g, 0], table.target[g, 0]
         v = target - lone_contrast(X, i, plus, minus, U)

@@ -14,12 +14,14 @@ from ..proofs import bounds
 from . import reading, validation
 from .description import Description, Intercept
 from .kernels.reading import CACHE_SIZE, read_gram
+from .losses import Hinge
 from .memory import require_memory
 from .statements import notation
 from .work import count_rows
 
 FEASIBILITY = 1e-12  # by how much `objective` lets a point miss a hard margin
 ACCURACY = 1e-11  # `objective` takes precise scores where plain ones could be further off
+HINGE_ROW = 8  # a hinge's solve holds only its few multipliers for each row, whatever K is
 REPLACEABLE = ("X", "loss", "penalty", "C", "intercept", "cost", "constraints")
 
 
@@ -144,8 +146,9 @@ class Problem(Description):
         (K, d), n, classes = self.shape, len(self.rows), len(self.classes)
         if self.binary and classes != 2:
             raise ValueError(f"a binary loss needs two classes, but y has {classes}")
+        held = min(K, HINGE_ROW) if isinstance(self.loss, Hinge) else K  # numbers for each row
         require_memory(
-            8 * (6 * K * (n + d + K) + 2 * getattr(self.features, "data", self.features).stored),
+            8 * (6 * (held * n + K * (d + K)) + 2 * getattr(self.features, "data", self.features).stored),
             f"a problem with {n:,} rows, {d:,} features and {classes:,} classes",
         )
         fields["cost"] = reading.read_cost(self)

@@ -61,6 +61,9 @@ def conjugate(V: Enclosure, t: float, l1: float, l2: float, over: str) -> float:
     """A number above the conjugate at t times any enclosed V."""
     if not l2:
         return 0.0 if up(t * dual_norm(V, over)) <= l1 else math.inf
+    if isinstance(V.error, np.ndarray) and not l1:  # a huge column has the error, and little pull
+        distance = t * norm(up(norms(V.value, axis=0) + V.error)[None])
+        return float(up(distance / l2 * distance / 2, 8))
     if l1:
         excess = norm(np.maximum(up(t * magnitudes(V.value, over)) - l1, 0.0)[None])
     else:

@@ -12,12 +12,22 @@ from ..problems import Features
 
 OUTLYING = 1e3  # spreads from its column's median: far beyond the tail of real measurements
 SPREAD = 0.9  # the quantile of those distances that is a column's spread
+FEWEST = 8  # values that can set the scale of a column
 SAMPLE = 32  # rows that show how large a typical value is
 MOST_COLUMNS = 200  # to examine, from the largest down
 
 
 def row_lengths(features: Features) -> Floats:
     """For each row, how many spreads out its furthest cell is, if it is an outlier; or else 1."""
+    derived = getattr(features, "derived", {})
+    if row_lengths not in derived:
+        derived[row_lengths] = _measured(
+            features if hasattr(features, "blocks") else Features.of(features.matrix, borrow=True)
+        )
+    return derived[row_lengths]  # type: ignore[no-any-return]
+
+
+def _measured(features: Features) -> Floats:
     n, is_sparse = features.shape[0], features.is_sparse
     if is_sparse:
         sample = np.abs(features.matrix.data[:: features.matrix.nnz // SAMPLE**2 + 1])
@@ -32,5 +42,8 @@ def row_lengths(features: Features) -> Floats:
     columns = blocks[0].toarray() if is_sparse else np.vstack(blocks)
     distances = np.abs(columns - np.median(columns[:: n // SAMPLE**2 + 1], axis=0))
     spreads = np.quantile(distances[:: n // SAMPLE**2 + 1], SPREAD, axis=0, method="lower")
+    for j in np.flatnonzero(spreads < typical):  # a column that is mostly zeros has a scale too
+        if len(others := np.sort(distances[distances[:, j] > 0, j])) >= FEWEST:
+            spreads[j] = others[len(others) // 4]
     lengths = (distances / np.maximum(spreads, typical)).max(axis=1, initial=0.0)
     return np.where(lengths > OUTLYING, lengths, 1.0)

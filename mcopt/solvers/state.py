@@ -11,6 +11,7 @@ from ..compiled import costs
 from ..compiled.compiler import bare_kernel
 from ..compiled.scan import NEWCOMERS, Progress, RowState, Workspace, padded
 from ..compiled.table import LOGISTIC
+from ..compiled.threads import in_parallel, split
 from ..problems import Problem
 from ..problems.listed import Listed
 from .penalty_models import penalty_model
@@ -18,6 +19,9 @@ from .protocol import Iterate, Step
 
 FIRST_MOVE = 0.1  # how far scores are taken to have moved before the first step
 FIRST_SLOTS = 4  # for a row's multipliers; few rows need more
+# Scans score dense rows by matrix products, AHEAD scores at a time, once the weights are too many
+# for the nearest caches and the classes enough to pay for gathering the rows.
+CACHED, MANY_CLASSES, AHEAD = 2**13, 16, 2**18
 GROWTH = 1.5  # of the pool of multipliers or of the workspace, when it is full
 
 
@@ -42,7 +46,10 @@ class State:
             most_rows=math.ceil(n * costs.UNINTERRUPTED / 2 / one_pass),
         )  # fmt: skip
         self._hold(None, m if self.table.power == LOGISTIC else min(m, FIRST_SLOTS))
-        self.room = Workspace.of(self.table, len(self.U), min(m, NEWCOMERS) * n + m)
+        ahead = 0
+        if not self.features.is_sparse and self.U.size > CACHED and len(self.U) > MANY_CLASSES:
+            ahead = min(AHEAD // len(self.U), n // 8) + 1
+        self.room = Workspace.of(self.table, len(self.U), min(m, NEWCOMERS) * n + m, ahead)
         if start is not None:
             self.U = self.design.inward(start.coef, start.intercept)
             if problem.shift_invariant and self.model.is_named and not self.model.penalty.l1:
@@ -107,6 +114,14 @@ class State:
         if progress.size + m > len(self.room.values.places):
             likely = progress.size * progress.listed / (progress.listed - progress.unscanned)
             self.room = self.room.enlarged(min(int(GROWTH * likely), n * m) + m)
+        if len(scores := self.room.ahead):
+            block = self.room.order[progress.listed - progress.unscanned : progress.listed]
+            progress.scored = len(block := block[: len(scores)])
+
+            def score(part: slice) -> None:
+                np.matmul(self.features.take(block[part]).matrix, self.U.T, out=scores[part])
+
+            in_parallel(score, split(len(block), len(block) * self.U.size * costs.PRODUCT))
 
     def unshrink(self) -> None:
         """Have the next scan look at every row."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import HUGE, TINY, Floats
+from ...arrays import EPSILON, HUGE, TINY, Floats
 from ...compiled.compiler import bare_kernel, inline
 from ...compiled.records import Record, record
 from ..state import State
@@ -28,7 +28,9 @@ RECOVERY = 1.2  # how fast that wears off, and patience grows, since a plateau l
 # A free intercept's damping is at least this share of the strength, and enough that it takes no
 # more than this share of a row's step.
 INTERCEPT_STRENGTH, INTERCEPT_STEP = 0.25, 1 / 3
-BLANK = 1e-6  # features that take under this share of a step are as good as absent
+# But at a tiny C it may have a million times further to go than the features do. So while it drifts
+# one way, by several passes' moves in an epoch, the second rule is eased by a factor.
+DRIFT, EASING = 3.0, 4.0
 
 
 @record
@@ -40,6 +42,7 @@ class Schedule(Record):
     best: float  # the least gap since the last cut in strength
     idle: int  # epochs since that gap
     patience: float
+    eased: float  # by how much, for now
     free: bool  # whether the last feature is a free intercept
 
 
@@ -69,8 +72,10 @@ def damp(columns: Columns, schedule: Schedule) -> None:
     if schedule.free:  # its scale is its own, and it must not shorten the others' steps
         for j in range(last):
             rest += columns.energy[j] * columns.metric[j]
-        short = 1 / INTERCEPT_STEP / rest if rest * strength > BLANK else 0.0
-        columns.damping[last] = max(INTERCEPT_STRENGTH * strength, short)
+        least = INTERCEPT_STRENGTH * strength
+        short = min(max(1 / INTERCEPT_STEP / rest, least), least / EPSILON) if rest else least
+        schedule.eased = min(max(schedule.eased, 1.0), short / least)
+        columns.damping[last] = short / schedule.eased
         columns.metric[last] = 1 / columns.damping[last]
 
 

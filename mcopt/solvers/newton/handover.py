@@ -17,6 +17,7 @@ LEAST_RECORDS = 5  # reports, before ascent's price can be measured over their l
 # Ascent also thins the kinks, and may be on a passing plateau. So its price must be clearly the
 # higher, and it must have had a share of the time that Newton would take.
 CLEARLY, FAIR_SHARE = 3.0, 0.15
+TRAVELLING = 30.0  # an intercept that is eased by more is still on its way, so the gap says little
 RUINOUS = 3.0  # a step that costs this many times all the work so far is put off, even if asked for
 NORM_OVERHEAD = 3.0  # a norm's own multiplier makes for about this many times the steps
 
@@ -33,7 +34,7 @@ class Handover:
     """Follows the gap and the work of an ascent. At `gap` it hands over unless that is ruinous."""
 
     def __init__(self, ascent: Ascent, gap: float) -> None:
-        self.state, self.epoch = ascent.state, ascent.epoch
+        self.state, self.epoch, self.schedule = ascent.state, ascent.epoch, ascent.schedule
         self.epoch.enough = gap
         self.goal, self.level = math.log10(max(ascent.run.tol, 50 * EPSILON)), 0.0
         self.record = [(0.0, 0.0)]  # work spent, and the least log10(gap)
@@ -48,7 +49,7 @@ class Handover:
         step = self._newton_step()
         if gap <= epoch.enough and step <= RUINOUS * spent + 500 * costs.CALL:
             return True
-        if len(self.record) < LEAST_RECORDS:
+        if len(self.record) < LEAST_RECORDS or self.schedule.eased > TRAVELLING:
             return False
         earlier, then = self.record[-max(3, len(self.record) // 3)]
         # Past the goal and still running, there is polishing to do or the estimate is wrong.
@@ -58,7 +59,9 @@ class Handover:
     def _newton_step(self) -> float:
         state, rank = self.state, 1.0 + self.epoch.free
         rows, smooth = min(rank, state.progress.entries), state.table.power == 2
-        solving = system_costs(state.features, len(state.U), rows, rank, 2 * rank, smooth)
+        shared = state.table.top < state.problem.risk.shape[1]  # a budget ties each pair to each
+        edges = rank * max(2.0, shared * rank / max(rows, 1) / 2)
+        solving = system_costs(state.features, len(state.U), rows, rank, edges, smooth)
         around = costs.around_newton_step(self.epoch.sweep_cost)
         if (penalty := state.model.penalty).l1:
             around = NORM_OVERHEAD * (around + costs.PAIR * state.U.size)

@@ -17,6 +17,7 @@ from ...problems.penalties import Penalty
 from ..certifying.certificate import Certificate
 from ..design import Design
 from ..protocol import Iterate, Run, Spacing, Step
+from . import reduced
 
 Solve = Callable[[Problem, Run], Iterator[Step]]
 
@@ -47,6 +48,9 @@ def _solves(solve: Solve, problem: Problem, run: Run) -> Iterator[Step | None]:
         yield None
     if start is None or not wide:
         yield from solve(problem, run._replace(start=start))
+        return
+    if reduced.suits(problem):
+        yield from reduced.steps(problem, run._replace(start=start))
         return
     admitted = np.asarray(start.coef.any(axis=0) & (hinge or run.start is not None))
     while start is not None:

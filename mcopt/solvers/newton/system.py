@@ -22,6 +22,7 @@ from .hessian import LossHessian
 
 SAMPLE = 40  # edges for each unknown, from which a smooth loss's Hessian is estimated
 SAMPLED_PRODUCTS = 3  # that conjugate gradients then need
+SWAMPING = 1e4  # times what all the columns would give if they were like the median one
 JACOBI = 1 / 3  # of the Hessian's mean diagonal goes in the preconditioner, as most is off it
 # How far conjugate gradients reduce the residual's square. A kink needs more accuracy.
 REDUCTION = {"pairs": 1e-6, "weights": 0.03, "iterative": 1e-4, "smooth": 1e-2}
@@ -66,7 +67,9 @@ def newton_direction(
         options.pop("pairs", None)
     method = min(options, key=options.__getitem__)
     if method == "pairs":
-        inverse, exact = _factor_pairs(hessian, curvature.diagonal), isotropic
+        diagonal = _firmed(curvature.diagonal, energy) if isotropic else curvature.diagonal
+        inverse = _factor_pairs(hessian, diagonal)
+        exact = isotropic and diagonal is curvature.diagonal
     elif method == "weights":
         inverse = _factor_weights(hessian, curvature, nodes, sample, energy)
         exact = sample == hessian.n_edges
@@ -81,6 +84,16 @@ def newton_direction(
         lambda r: features.laid_out(inverse(r)),
         REDUCTION["smooth" if smooth and method == "iterative" else method],
     ), method
+
+
+def _firmed(diagonal: Floats, energy: Floats) -> Floats:
+    """Raise it under a huge column, whose term would leave no digits of the rows' Gram matrix.
+
+    The rows' own curvature on that column is still far the greater, so little changes.
+    """
+    shares = energy / diagonal
+    most = SWAMPING * len(shares) * np.median(shares)
+    return np.maximum(diagonal, energy / most) if 0 < most < shares.max() else diagonal
 
 
 def _factor_weights(
