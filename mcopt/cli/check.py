@@ -6,11 +6,13 @@ import logging
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from .. import tables
 from ..experiments.checking import Report, Section, check
 from ..learners import LEARNERS, learner_options, make_learner
 from ..problems import Problem, validation
+from ..solvers.precompiling import compiling_ahead
 from . import kernels, options
 
 DEFAULT_LEARNERS = (
@@ -62,13 +64,14 @@ def run(args: argparse.Namespace) -> int:
         args.data, args.scale = "wine", args.scale or "minmax"
     X, y = options.load(args)
     sections = []
-    for name, estimator in learners.items():
-        sections.append(_check(name, estimator, X, y, args))
-        if args.json:
-            for finding in sections[-1].findings:
-                log.info("%s: %s", name, finding)
-        else:
-            print(sections[-1], end="\n\n", flush=True)
+    with compiling_ahead(sparse.issparse(X)):
+        for name, estimator in learners.items():
+            sections.append(_check(name, estimator, X, y, args))
+            if args.json:
+                for finding in sections[-1].findings:
+                    log.info("%s: %s", name, finding)
+            else:
+                print(sections[-1], end="\n\n", flush=True)
     report = Report(sections)
     print(tables.to_json(report.records) if args.json else report.summary)
     if args.plot:

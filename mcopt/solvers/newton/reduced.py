@@ -7,8 +7,7 @@ chosen again at each restart from the mean.
 """
 
 import math
-import os
-from collections.abc import Iterator
+from collections.abc import Generator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,18 +17,18 @@ from ...arrays import TINY, Floats, Ints
 from ...compiled import costs
 from ...compiled.compiler import bare_kernel
 from ...compiled.pairs import Pairs, ascend_block
-from ...compiled.scan import Progress, shuffle
+from ...compiled.scan import LONGEST_STEP, Progress, shuffle
 from ...problems import Problem
 from ..ascent.damping import LARGEST_CHANGE, balancing_factor
-from ..protocol import Run, Step, trace
-from ..state import State
+from ..protocol import Iterate, Run, Step, trace
+from ..state import FIRST_MOVE, State
 from .working_set import WorkingSet
 
-E = lambda n, v: float(os.environ.get(n, v))
-WINDOW = E("WINDOW", 0.1)  # the share of all passes that a mean covers
-LEAST_PASSES = int(E("LEAST", 20))  # between restarts, which cost about as much
-SAFETY = E("SAFETY", 1.5)  # the sets' reach, in units of the last move
-POWER = E("POWER", 1.0)
+WINDOW, LEAST_PASSES = 0.1, 20  # the share of all passes that a mean covers, and its least length
+SAFETY = 1.5  # the sets' reach, in units of the last move
+FADING = 0.5  # a move counts as at least this share of the one before
+PATIENCE = 3, 2000  # the gap must halve before the passes reach this multiple, plus so many
+WIDEST = 0.3  # a weight whose pull is further below the norm's than this share is left out
 
 
 class Matrix(NamedTuple):
@@ -59,69 +58,86 @@ def suits(problem: Problem) -> bool:
     return plain and table.power > 0 and penalty.over == "entries" and problem.features.is_sparse
 
 
-def steps(problem: Problem, run: Run) -> Iterator[Step]:
-    """From a rough solution. Each step is a restart."""
+def steps(problem: Problem, run: Run) -> Generator[Step, None, Iterate]:
+    """From a rough solution, until the gap stands still. Each step is a restart."""
     state = State(problem, run.start)
-    progress, (K, d), penalty = state.progress, state.U.shape, problem.penalty
+    progress, ascent, drift, made = state.progress, Reduced(state), 1.0, 0
     progress.random, progress.safety = int(run.rng.integers(2**62)) | 1, SAFETY
-    U, ridge = state.U.ravel("F"), np.repeat(state.design.ridge, K)
-    strength, drift, made = 0.0, 1.0, 0
-    while True:
+    best, patience = math.inf, 0.0
+    while made <= patience:
         state.unshrink()
-        work, V = WorkingSet(state), state.V.ravel("F")
+        work = WorkingSet(state)
         yield state.step(converged=progress.gap <= run.tol, solver="coordinate")
-        chosen = np.flatnonzero(
-            (U != 0) | (np.abs(V) >= penalty.l1 * ridge * max(1 - SAFETY * drift, 0.7))
+        if progress.gap < best / 2:
+            best, patience = progress.gap, PATIENCE[0] * made + PATIENCE[1]
+        passes = max(int(WINDOW * made), LEAST_PASSES)
+        moved, pulled = ascent.restart(work, min(SAFETY * drift, WIDEST), passes)
+        progress.moved, drift = max(moved, FADING * progress.moved), max(pulled, FADING * drift)
+        made, progress.iterations = made + passes, progress.iterations + 1
+        trace(
+            "coordinate",
+            made,
+            gap=progress.gap,
+            pairs=len(work),
+            damping=ascent.strength,
+            moved=moved,
+            pulled=pulled,
         )
-        Z = _matrix(state, work.pairs, chosen)
-        shape = np.bincount(Z.places, np.abs(Z.values) ** POWER, len(chosen))
-        shape += E("FLOOR", 1) * np.median(shape) + TINY
-        P, alpha = U[chosen], work.alpha.copy()
-        strength = strength or math.sqrt(
-            (alpha @ alpha + TINY) / max(P * P @ shape, 0.1 * len(alpha))
-        ) * E("S0", 1)
-        metric = 1 / (strength * shape)
-        sizes = penalty.l1 * ridge[chosen], penalty.l2 * ridge[chosen]
-        side = Side(P.copy(), V[chosen], P.copy(), metric, *sizes, np.zeros(len(P)))
-        lengths, total = np.empty(progress.entries), np.zeros(len(alpha))
-        _steps(Z, work.pairs, metric, lengths)
-        passes, order = max(int(WINDOW * made), LEAST_PASSES), np.arange(progress.entries)
-        batch = int(costs.UNINTERRUPTED / 4 / (costs.PAIR * len(alpha) + 2 * len(Z.values) + 1)) + 1
+    return state.step().iterate()
+
+
+class Reduced:
+    """A weight's damping is `strength` times the size of its column of Z, plus a usual one."""
+
+    def __init__(self, state: State) -> None:
+        self.state, self.strength, self.penalty = state, 0.0, state.problem.penalty
+        self.ridge = np.repeat(state.design.ridge, len(state.U))
+
+    def restart(self, work: WorkingSet, reach: float, passes: int) -> tuple[float, float]:
+        """Move to the mean of so many passes. Returns how far a contrast and a pull went."""
+        state, l1, l2 = self.state, self.penalty.l1 * self.ridge, self.penalty.l2 * self.ridge
+        U, V, pairs = state.U.ravel("F"), state.V.ravel("F"), work.pairs
+        chosen = np.flatnonzero((U != 0) | (np.abs(V) >= l1 * (1 - reach)))
+        Z, P = _matrix(state, pairs, chosen), U[chosen]
+        shape = np.bincount(Z.places, np.abs(Z.values), len(chosen)) + 0.0
+        shape += (np.median(shape) if len(shape) else 0.0) or 1.0
+        if not self.strength:  # both sides have about as far to go as they are from zero
+            far = max(P * P @ shape, FIRST_MOVE * len(work) + TINY)
+            self.strength = math.sqrt(work.alpha @ work.alpha / far) or float(
+                state.table.cap.mean()
+            )
+        metric = 1 / (self.strength * shape)
+        side = Side(P.copy(), V[chosen], P.copy(), metric, l1[chosen], l2[chosen], np.zeros(len(P)))
+        lengths = np.empty(len(pairs.rows))
+        _steps(Z, pairs, metric, lengths)
+        alpha = self._mean(Z, work, lengths, side, passes)
+
+        change, changed = np.zeros_like(state.U), alpha - work.alpha
+        change.ravel("F")[chosen] = moved = side.total / passes - P
+        pull = work.add_pull(changed, np.zeros_like(state.V))
+        U[chosen], state.alpha[work.places] = side.total / passes, alpha
+        state.V += pull
+        each = np.repeat(lengths, np.diff(pairs.starts[: len(lengths) + 1]))
+        primal, dual = float(np.sum(moved**2 / metric)), float(np.sum(changed**2 / each))
+        self.strength *= math.sqrt(balancing_factor(primal, dual, LARGEST_CHANGE**2))
+        return np.abs(work.times(change)).max(initial=0.0), np.abs(pull).max() / self.penalty.l1
+
+    def _mean(
+        self, Z: Matrix, work: WorkingSet, lengths: Floats, side: Side, passes: int
+    ) -> Floats:
+        """Make the passes, and return their mean multipliers."""
+        progress, K = self.state.progress, len(self.state.U)
+        alpha, total, order = work.alpha.copy(), np.zeros(len(work)), np.arange(len(lengths))
+        one_pass = costs.sweep(len(work), len(Z.values), costs.SPARSE_ROW, len(side.P))
+        batch = int(costs.UNINTERRUPTED / 4 / (one_pass + 1)) + 1
         for first in range(0, passes, batch):
             deadline.check()
             _passes(
                 Z, work.pairs, K, work.target, lengths, alpha, total, side, order, progress.packed,
                 min(batch, passes - first), work.room.space,
             )  # fmt: skip
-        moved, changed = side.total / passes - P, total / passes - work.alpha
-        pull = work.add_pull(changed, np.zeros_like(state.V))
-        U[chosen], state.alpha[work.places] = side.total / passes, total / passes
-        state.V += pull
-        counts = np.diff(work.pairs.starts[: progress.entries + 1])
-        travelled = (
-            float(moved * moved @ (1 / metric)),
-            float(changed**2 @ np.repeat(1 / lengths, counts)),
-        )
-        strength *= balancing_factor(
-            travelled[0] * E("BAL", 1), travelled[1], LARGEST_CHANGE**2
-        ) ** E("HALF", 0.5)
-        change = np.zeros_like(state.U)
-        change.ravel("F")[chosen] = moved
-        progress.moved = max(float(np.abs(work.times(change)).max(initial=0.0)), progress.moved / 2)
-        drift = max(float(np.abs(pull).max()) / penalty.l1, drift / 2)
-        made, progress.iterations = made + passes, progress.iterations + 1
-        progress.passes += passes * len(Z.values) / state.features.stored / K
-        trace(
-            "coordinate",
-            made,
-            gap=progress.gap,
-            pairs=len(alpha),
-            weights=len(P),
-            nnz=len(Z.values),
-            damping=strength,
-            moved=progress.moved,
-            drift=drift,
-        )
+        progress.passes += passes * len(Z.values) / self.state.features.stored / K
+        return total / passes
 
 
 def _matrix(state: State, pairs: Pairs, chosen: Ints) -> Matrix:
@@ -168,7 +184,7 @@ def _steps(Z: Matrix, pairs: Pairs, metric: Floats, steps: Floats) -> None:
             largest, both = max(largest, square), both + square
         if end - first == 1:
             largest = both / (pairs.class_starts[r + 1] - pairs.class_starts[r])
-        steps[r] = 1 / max(largest, 1e-7 / pairs.cap[r])
+        steps[r] = 1 / max(largest, 1 / LONGEST_STEP / pairs.cap[r])
 
 
 @bare_kernel

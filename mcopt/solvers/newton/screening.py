@@ -2,6 +2,7 @@
 
 On wide data most features end with no weight, so it solves for a few at a time, and admits those
 whose pull leaves the norm's dual ball. A rough solution on all of them finds the first few.
+For a hinge under L1 on sparse data, `reduced` does the same weight by weight, and goes first.
 """
 
 from collections.abc import Callable, Generator, Iterator
@@ -50,8 +51,8 @@ def _solves(solve: Solve, problem: Problem, run: Run) -> Iterator[Step | None]:
         yield from solve(problem, run._replace(start=start))
         return
     if reduced.suits(problem):
-        yield from reduced.steps(problem, run._replace(start=start))
-        return
+        start = yield from reduced.steps(problem, run._replace(start=start))
+        yield None
     admitted = np.asarray(start.coef.any(axis=0) & (hinge or run.start is not None))
     while start is not None:
         waiting = np.where(admitted, -1.0, _pulls(problem, start.multipliers))

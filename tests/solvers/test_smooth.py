@@ -1,0 +1,90 @@
+"""The methods for smooth losses, against the general Newton method and plain NumPy."""
+
+import numpy as np
+import pytest
+from scipy import sparse, special
+
+import mcopt
+from mcopt.solvers import smooth
+from mcopt.solvers.newton import method
+from mcopt.solvers.smooth.losses import risk_at
+from mcopt.solvers.smooth.products import Products
+from tests.solvers.test_newton import blobs, text
+
+pytestmark = pytest.mark.filterwarnings("error::mcopt.LimitWarning")
+WIDTHS = [1, 2, 8, 9, 16, 17, 33, 40]
+
+
+@pytest.mark.parametrize("storage", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("number", [np.float32, np.float64])
+def test_products_at_every_width_of_vector(storage, number):
+    rng, close = np.random.default_rng(0), {"abs": 1e3 * np.finfo(number).eps}
+    for K, (n, d) in zip(WIDTHS, [(5, 3), (300, 9), (13, 270), (601, 7)] * 2, strict=True):
+        X = (rng.normal(size=(n, d)) * (rng.random((n, d)) < 0.5)).astype(number)
+        W, pull = (rng.normal(size=(size, K)).astype(number) for size in (d, n))
+        products = Products(storage(X), K)
+        assert products.apply(W) == pytest.approx(X @ W, **close)
+        assert products.adjoint(pull) == pytest.approx(X.T @ pull, **close)
+        assert products.adjoint(pull, squared=True) == pytest.approx(X.T**2 @ pull, **close)
+
+
+@pytest.mark.parametrize("number", [np.float32, np.float64])
+@pytest.mark.parametrize("K", WIDTHS[1:])
+def test_the_softmax_has_its_value_slope_and_hessian(number, K):
+    rng, y = np.random.default_rng(K), np.arange(50) % K
+    S, T, caps = 3 * rng.normal(size=(50, K)), rng.normal(size=(50, K)), rng.random(50) + 0.1
+    table = mcopt.Problem(S, y, "logistic", sample_weight=caps).risk.table
+    risk, p = risk_at(table, S.astype(number)), special.softmax(S, axis=1)
+    close = {"abs": 100 * np.finfo(number).eps}
+    value = caps @ (special.logsumexp(S, axis=1) - S[np.arange(50), y])
+    assert risk.value == pytest.approx(value, rel=close["abs"])
+    assert risk.pull == pytest.approx(caps[:, None] * (np.eye(K)[y] - p), **close)
+    assert risk.curvature == pytest.approx(caps[:, None] * p * (1 - p), **close)
+    curved = caps[:, None] * p * (T - np.sum(p * T, axis=1, keepdims=True))
+    out = np.empty((50, K), number)
+    assert risk.curve(slice(None), T.astype(number), out) == pytest.approx(curved, **close)
+
+
+def without(monkeypatch, owner, name, replacement, problem, **options):
+    with monkeypatch.context() as patch:
+        patch.setattr(owner, name, replacement)
+        return mcopt.solve(problem, **options)
+
+
+@pytest.mark.parametrize("intercept", ["free", "none", "penalized"])
+@pytest.mark.parametrize("penalty", ["l2", "l1", mcopt.penalties.elastic_net(0.5, 2)], ids=str)
+@pytest.mark.parametrize(
+    ("loss", "data"),
+    [
+        ("logistic", text(300, 900, 5)),
+        ("binary_logistic", text(300, 900, 2)),
+        ("binary_logistic", blobs(1200, 12, 2, 0.3)),
+        ("squared_hinge", blobs(1200, 12, 2, 0.3)),
+    ],
+    ids=["text", "binary text", "binary", "squared hinge"],
+)
+def test_it_needs_no_help_and_agrees_with_the_general_method(
+    monkeypatch, loss, data, penalty, intercept
+):
+    weights = 1 + np.arange(len(data[1])) % 3
+    problem = mcopt.Problem(*data, loss, penalty, 3, intercept=intercept, sample_weight=weights)
+    ours = without(monkeypatch, method, "steps", None, problem)
+    general = without(monkeypatch, smooth, "suits", lambda *_: False, problem)
+    assert ours.iterations < 25
+    assert ours.dual <= general.primal <= ours.primal * (1 + 1e-6)
+    assert mcopt.solve(problem, warm_start=ours).iterations <= 1
+    if penalty != "l2":
+        assert np.mean((ours.coef == 0) == (general.coef == 0)) > 0.9
+
+
+@pytest.mark.parametrize("tol", [1e-3, 1e-6, 1e-11])
+@pytest.mark.parametrize("shape", [(2000, 8, 5), (300, 60, 20), (40, 500, 3)], ids=str)
+def test_dense_logistic_in_either_precision(monkeypatch, shape, tol):
+    problem = mcopt.Problem(*blobs(*shape, 0.4), "logistic", cost=None)
+    solution = without(monkeypatch, method, "steps", None, problem, tol=tol)
+    assert solution.history[-1]["passes"] < 250
+
+
+def test_where_it_ends_short_the_general_method_goes_on(monkeypatch):
+    problem = mcopt.Problem(*blobs(2000, 8, 5), "logistic")
+    assert without(monkeypatch, smooth.ridge, "PATIENCE", 1, problem, tol=1e-12).gap <= 1e-12

@@ -1,0 +1,70 @@
+"""Data that are awkward for speed. Work is counted in passes, against a tame twin's."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import mcopt
+from benchmarks.stalls import table
+from mcopt.solvers.design import Design
+from mcopt.solvers.newton import reduced
+from mcopt.solvers.outliers import row_lengths
+from tests.solvers.test_newton import text
+
+pytestmark = pytest.mark.filterwarnings("error::mcopt.LimitWarning")
+
+
+def passes(*arguments, **options):
+    return mcopt.solve(mcopt.Problem(*arguments, **options)).history[-1]["passes"]
+
+
+@pytest.mark.parametrize("intercept", ["free", "penalized"])
+@pytest.mark.parametrize(("loss", "K"), [("hinge", 2), ("crammer_singer", 4), ("logistic", 4)])
+def test_raw_numbers_beside_categories(loss, K, intercept):
+    (tame, y), raw = table(800, K), table(800, K, raw=True)[0]
+    assert passes(raw, y, loss, intercept=intercept) < 5 * passes(
+        tame, y, loss, intercept=intercept
+    )
+
+
+def test_a_column_that_is_mostly_zeros_has_no_outliers_but_a_huge_cell_is_one():
+    X, y = table(800, 2, raw=True)
+    assert row_lengths(mcopt.binary_svm(X, y).features).max() == 1
+    X = X.tolil()
+    X[7, -2] = 1e12
+    assert np.flatnonzero(row_lengths(mcopt.binary_svm(X, y).features) > 1).tolist() == [7]
+
+
+@pytest.mark.parametrize("intercept", ["free", "none", "penalized"])
+@pytest.mark.parametrize("rotate", [False, True])
+def test_turning_the_full_columns_keeps_scores_and_penalty(rotate, intercept):
+    problem = mcopt.multiclass_svm(*table(60, 3), intercept=intercept)
+    design = Design.of(problem, rotate)
+    U = np.random.default_rng(0).normal(size=(3, design.features.shape[1]))
+    W, b = design.outward(U)
+    assert design.features.is_sparse
+    assert problem.scores(W, b) == pytest.approx(design.features.apply(U), abs=1e-10)
+    assert np.sum(problem.inside_penalty(W, b) ** 2) == pytest.approx(np.sum(design.ridge * U**2))
+
+
+@pytest.mark.parametrize("loss", ["weston_watkins", "crammer_singer"])
+@pytest.mark.parametrize("uneven", [False, True])
+def test_a_free_intercept_with_many_classes_at_a_tiny_C(loss, uneven):
+    rng, y = np.random.default_rng(0), np.arange(240) % 80
+    y[80:] = rng.integers(80, size=160) if uneven else y[80:]
+    assert passes(rng.normal(size=(240, 5)), y, loss, C=1e-6) < (1000 if uneven else 100)
+
+
+@pytest.mark.parametrize("intercept", ["free", "none"])
+@pytest.mark.parametrize("penalty", ["l1", mcopt.penalties.elastic_net(1, 0.1)], ids=str)
+@pytest.mark.parametrize(
+    ("loss", "K"),
+    [("crammer_singer", 6), ("one_vs_all", 6), ("squared_weston_watkins", 6), ("hinge", 2)],
+)
+def test_ascent_on_the_weights_that_can_move(monkeypatch, loss, K, penalty, intercept):
+    X, y = text(300, 2000, K)
+    problem = mcopt.Problem(sparse.csr_array(4 * X), y, loss, penalty, intercept=intercept)
+    assert reduced.suits(problem)
+    ours = mcopt.solve(problem, "newton")
+    monkeypatch.setattr(reduced, "suits", lambda _: False)
+    assert ours.primal == pytest.approx(mcopt.solve(problem).primal, rel=2e-6)
