@@ -49,7 +49,7 @@ def rows_of(a: Multipliers) -> Ints:
 
 
 def balanced_shares(flows: Floats, centred: bool) -> Floats:
-    """The share of each flow to keep.
+    """The share of each flow to keep, in place of the flow.
 
     The last node is the origin of the scores. If they are `centred` the pulls need only be equal.
     """
@@ -59,9 +59,11 @@ def balanced_shares(flows: Floats, centred: bool) -> Floats:
         common = np.median(outflow[:-1] - inflow[:-1])
         goal[:-1] = np.clip(common, -inflow[:-1].min(), outflow[:-1].min())
         goal[-1] = -goal.sum()
-    kept = flows.copy()
-    _remove_paths(kept, outflow - inflow - goal, *np.empty((2, len(flows)), np.int64))
-    return np.divide(kept, flows, out=kept, where=flows > 0)
+    used = flows > 0
+    before = flows[used]
+    _remove_paths(flows, outflow - inflow - goal, *np.empty((2, len(flows)), np.int64))
+    flows[used] /= before
+    return flows
 
 
 def steered(table: Table, a: Multipliers, basis: Floats, change: Floats) -> Multipliers:

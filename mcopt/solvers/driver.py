@@ -82,7 +82,8 @@ class Driver:
                 constraints.require_feasible(problem.intercept != "none")
             certificate.tighten(tol)
             if not certificate.meets(tol) and stopped != "max_time":
-                certificate.refine(tol, last_chance=True)
+                is_dear = stopped == "max_iter" and getattr(problem.risk, "is_large", False)
+                certificate.refine(tol, last_chance=not is_dear)
             if run.seconds_left() > 0:
                 monitor.follow(self.step, self.multipliers, clock.seconds(), stopped == "finished")
         certificate.settle_intercept(self.multipliers, tol)

@@ -22,7 +22,8 @@ FIRST_SLOTS = 4  # for a row's multipliers; few rows need more
 # Scans score dense rows by matrix products, AHEAD scores at a time, once the weights are too many
 # for the nearest caches and the classes enough to pay for gathering the rows.
 CACHED, MANY_CLASSES, AHEAD = 2**13, 16, 2**18
-GROWTH = 1.5  # of the pool of multipliers or of the workspace, when it is full
+GROWTH = 1.5  # of the pool of multipliers, when it is full
+SPARE = 1.1  # a full workspace grows to this many times what the scan looks set to need
 
 
 class State:
@@ -113,7 +114,7 @@ class State:
             self.row_state = rows._replace(columns=columns, alpha=alpha)
         if progress.size + m > len(self.room.values.places):
             likely = progress.size * progress.listed / (progress.listed - progress.unscanned)
-            self.room = self.room.enlarged(min(int(GROWTH * likely), n * m) + m)
+            self.room = self.room.enlarged(min(int(SPARE * likely) + n // 8, n * m) + m)
         if len(scores := self.room.ahead):
             block = self.room.order[progress.listed - progress.unscanned : progress.listed]
             progress.scored = len(block := block[: len(scores)])

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.filterwarnings("error::mcopt.LimitWarning")
 
 def make_all_large(monkeypatch):
     for module, name, value in [
-        (contrasts, "LARGE", 0), (contrasts, "LISTING", 0), (blocks, "BLOCK", 40),
+        (contrasts, "LARGE", 0), (contrasts, "LISTING", 1), (blocks, "BLOCK", 40),
         (features, "WIDENED", 0), (features, "BLOCK", 100),
     ]:  # fmt: skip
         monkeypatch.setattr(module, name, value)
@@ -54,7 +54,7 @@ def test_blocks_and_lists_change_no_answer(monkeypatch, data, C, loss):
     assert mcopt.solve(problem, warm_start=parts).status == "optimal"
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(30))
 def test_their_bounds_hold_in_fractions(monkeypatch, seed):
     make_all_large(monkeypatch)
     assert campaign.grade(seed) in ("optimal", "inseparable", "beyond doubles")

@@ -36,7 +36,7 @@ def test_no_multipliers_prove_too_much(loss, intercept):
 def test_balancing_costs_no_more_than_the_imbalance_even_beside_a_faint_class():
     flows = np.zeros((4, 4))
     flows[0, 1], flows[1, 0], flows[1, 2], flows[2, 1] = 5.0, 5.001, 1e-12, 3e-13
-    kept = flows * balanced_shares(flows, centred=False)
+    kept = flows * balanced_shares(flows.copy(), centred=False)
     assert kept.sum(axis=0) == pytest.approx(kept.sum(axis=1), abs=1e-14)
     assert flows.sum() - kept.sum() == pytest.approx(0.001)
 

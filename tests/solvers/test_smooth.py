@@ -18,7 +18,7 @@ WIDTHS = [1, 2, 8, 9, 16, 17, 33, 40]
 @pytest.mark.parametrize("storage", [np.array, sparse.csr_array])
 @pytest.mark.parametrize("number", [np.float32, np.float64])
 def test_products_at_every_width_of_vector(storage, number):
-    rng, close = np.random.default_rng(0), {"abs": 1e3 * np.finfo(number).eps}
+    rng, close = np.random.default_rng(0), {"abs": 1e3 * float(np.finfo(number).eps)}
     for K, (n, d) in zip(WIDTHS, [(5, 3), (300, 9), (13, 270), (601, 7)] * 2, strict=True):
         X = (rng.normal(size=(n, d)) * (rng.random((n, d)) < 0.5)).astype(number)
         W, pull = (rng.normal(size=(size, K)).astype(number) for size in (d, n))
@@ -35,7 +35,7 @@ def test_the_softmax_has_its_value_slope_and_hessian(number, K):
     S, T, caps = 3 * rng.normal(size=(50, K)), rng.normal(size=(50, K)), rng.random(50) + 0.1
     table = mcopt.Problem(S, y, "logistic", sample_weight=caps).risk.table
     risk, p = risk_at(table, S.astype(number)), special.softmax(S, axis=1)
-    close = {"abs": 100 * np.finfo(number).eps}
+    close = {"abs": 100 * float(np.finfo(number).eps)}
     value = caps @ (special.logsumexp(S, axis=1) - S[np.arange(50), y])
     assert risk.value == pytest.approx(value, rel=close["abs"])
     assert risk.pull == pytest.approx(caps[:, None] * (np.eye(K)[y] - p), **close)
@@ -43,6 +43,10 @@ def test_the_softmax_has_its_value_slope_and_hessian(number, K):
     curved = caps[:, None] * p * (T - np.sum(p * T, axis=1, keepdims=True))
     out = np.empty((50, K), number)
     assert risk.curve(slice(None), T.astype(number), out) == pytest.approx(curved, **close)
+
+
+def not_needed(*_, **__):
+    raise AssertionError("the general method was called")
 
 
 def without(monkeypatch, owner, name, replacement, problem, **options):
@@ -68,7 +72,7 @@ def test_it_needs_no_help_and_agrees_with_the_general_method(
 ):
     weights = 1 + np.arange(len(data[1])) % 3
     problem = mcopt.Problem(*data, loss, penalty, 3, intercept=intercept, sample_weight=weights)
-    ours = without(monkeypatch, method, "steps", None, problem)
+    ours = without(monkeypatch, method, "steps", not_needed, problem)
     general = without(monkeypatch, smooth, "suits", lambda *_: False, problem)
     assert ours.iterations < 25
     assert ours.dual <= general.primal <= ours.primal * (1 + 1e-6)
@@ -80,8 +84,8 @@ def test_it_needs_no_help_and_agrees_with_the_general_method(
 @pytest.mark.parametrize("tol", [1e-3, 1e-6, 1e-11])
 @pytest.mark.parametrize("shape", [(2000, 8, 5), (300, 60, 20), (40, 500, 3)], ids=str)
 def test_dense_logistic_in_either_precision(monkeypatch, shape, tol):
-    problem = mcopt.Problem(*blobs(*shape, 0.4), "logistic", cost=None)
-    solution = without(monkeypatch, method, "steps", None, problem, tol=tol)
+    problem = mcopt.Problem(*blobs(*shape, 0.4), "logistic")
+    solution = without(monkeypatch, method, "steps", not_needed, problem, tol=tol)
     assert solution.history[-1]["passes"] < 250
 
 

@@ -31,6 +31,7 @@ INTERCEPT_STRENGTH, INTERCEPT_STEP = 0.25, 1 / 3
 # But at a tiny C it may have a million times further to go than the features do. So while it drifts
 # one way, by several passes' moves in an epoch, the second rule is eased by a factor.
 DRIFT, EASING = 3.0, 4.0
+FEEBLE = 2e-3  # that is, where a row's budget moves its own scores by less than this
 
 
 @record
@@ -42,6 +43,7 @@ class Schedule(Record):
     best: float  # the least gap since the last cut in strength
     idle: int  # epochs since that gap
     patience: float
+    easing: float  # that factor, or 1
     eased: float  # by how much, for now
     free: bool  # whether the last feature is a free intercept
 

@@ -9,7 +9,7 @@ from ...compiled import costs
 from ..certifying.steering import STEERING_PRICE
 from ..protocol import Run, Spacing, Step, trace
 from ..state import State
-from .damping import PATIENCE, Columns, Schedule, damp, first_damping
+from .damping import EASING, FEEBLE, PATIENCE, Columns, Schedule, damp, first_damping
 from .passes import Epoch, Weights, take_passes
 
 AIM = 0.7  # of `tol`: the estimate is rough, and a few more passes cost less than a refusal
@@ -29,9 +29,10 @@ class Ascent:
         ridge = model.ridge * (not model.penalty.l1)
         given = state.design.energy, shape, ridge, model.inverse, STEERING_PRICE / model.sizes
         self.columns = Columns._make([*given, *np.zeros((6, len(shape)))])
+        is_feeble = float(state.table.cap.mean()) * state.table.top < FEEBLE * model.leverage
         self.schedule = Schedule.of(
             strength=strength, ceiling=math.inf, best=math.inf, patience=PATIENCE,
-            free=state.design.free,
+            free=state.design.free, easing=EASING if is_feeble else 1.0,
         )  # fmt: skip
         damp(self.columns, self.schedule.packed)
         self.columns.carried[:] = self.columns.damping

@@ -16,7 +16,7 @@ from ...compiled.rows import Rows, row_prefetch
 from ...compiled.scan import Progress, RowState, Workspace, scan, shuffle
 from ...compiled.table import Table
 from ..penalty_models import BALANCING
-from .damping import DRIFT, EASING, Columns, Schedule, adjust, damp
+from .damping import DRIFT, Columns, Schedule, adjust, damp
 
 EPOCHS_WORK = 25 * costs.CALL  # after which a call returns at the end of an epoch
 SWEEPS_WORK = costs.UNINTERRUPTED / 16  # and after which it returns at once
@@ -163,7 +163,7 @@ def _close(
     progress.moved, epoch.free = math.sqrt(scores / K), free
     epoch.stalled = primal + dual <= STILL * epoch.penalty
     is_drifting = columns.squares[d - 1] > DRIFT**2 * columns.lag[d - 1]
-    schedule.eased *= EASING if is_drifting else 1 / EASING
+    schedule.eased *= schedule.easing if is_drifting else 1 / schedule.easing
     if not epoch.split:
         adjust(schedule, progress.gap, primal, dual)
     damp(columns, schedule)

@@ -82,6 +82,11 @@ def refined(
     rough = problem.hard and CLEARANCE * bounds.scores(problem, W, b).error.max() > share
     if not (primal - hope > share * abs(hope) or len(outliers) or rough):
         return
+    if getattr(problem.risk, "is_large", False) and not (len(outliers) or rough):
+        stretched = bounds.scores(problem, stretch * W, stretch * b)
+        yield stretch * W, stretch * b, stretched
+        if stretched.error.max() < share / CLEARANCE:  # precise scores would add only their size
+            return
     yield W, b, (precise := bounds.scores(problem, W, b, precise=True))
     if len(outliers):
         W = _pushed(problem, W, precise.value, outliers)
@@ -127,7 +132,8 @@ def _pushed(problem: Problem, W: Floats, scores: Floats, outliers: Ints) -> Floa
 
 def limiting_column(problem: Problem, W: Floats, b: Floats, allowed: float) -> int | None:
     """The column to blame, if the weights' last digits can move the objective by `allowed`."""
-    if not has(problem.features, "matrix"):
+    largest = problem.features.norms.max() * rounding.norms(W, axis=1).max() + np.abs(b).max()
+    if not has(problem.features, "matrix") or EPSILON * largest <= NEGLIGIBLE:
         return None
     sizes, scores = abs(problem.X), bounds.scores(problem, W, b, precise=True)
     errors = EPSILON * (sizes @ np.abs(W).T + np.abs(b))

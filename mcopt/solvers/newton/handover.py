@@ -17,7 +17,8 @@ LEAST_RECORDS = 5  # reports, before ascent's price can be measured over their l
 # Ascent also thins the kinks, and may be on a passing plateau. So its price must be clearly the
 # higher, and it must have had a share of the time that Newton would take.
 CLEARLY, FAIR_SHARE = 3.0, 0.15
-TRAVELLING = 30.0  # an intercept that is eased by more is still on its way, so the gap says little
+# While an intercept is eased by this much it is on its way, which may take so many passes.
+TRAVELLING, JOURNEY = 30.0, 500
 RUINOUS = 3.0  # a step that costs this many times all the work so far is put off, even if asked for
 NORM_OVERHEAD = 3.0  # a norm's own multiplier makes for about this many times the steps
 
@@ -49,7 +50,8 @@ class Handover:
         step = self._newton_step()
         if gap <= epoch.enough and step <= RUINOUS * spent + 500 * costs.CALL:
             return True
-        if len(self.record) < LEAST_RECORDS or self.schedule.eased > TRAVELLING:
+        is_early = self.schedule.eased > TRAVELLING and epoch.last_scan < JOURNEY
+        if len(self.record) < LEAST_RECORDS or is_early:
             return False
         earlier, then = self.record[-max(3, len(self.record) // 3)]
         # Past the goal and still running, there is polishing to do or the estimate is wrong.

@@ -128,7 +128,7 @@ class Reduced:
         """Make the passes, and return their mean multipliers."""
         progress, K = self.state.progress, len(self.state.U)
         alpha, total, order = work.alpha.copy(), np.zeros(len(work)), np.arange(len(lengths))
-        one_pass = costs.sweep(len(work), len(Z.values), costs.SPARSE_ROW, len(side.P))
+        one_pass = costs.PAIR * len(work) + 2 * costs.SPARSE_ROW * len(Z.values)
         batch = int(costs.UNINTERRUPTED / 4 / (one_pass + 1)) + 1
         for first in range(0, passes, batch):
             deadline.check()
