@@ -9,22 +9,24 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed
+from joblib import Parallel, delayed, effective_n_jobs
 from joblib.parallel import get_active_backend
 
 from ..compiled.threads import MOST_PARTS, available, in_parallel, own_threads
 from ..models import Decoder
 from ..models.base import Array, best_class, in_blocks
-from ..problems import NotSeparableError
+from ..problems import Features, NotSeparableError
 from ..problems.kernels.gram import Gram
 from ..solvers import Solution
 from ..solvers.clock import Clock, ProgressBar
 from .base import Examples
 from .binary import fit_binary
 from .foreign import Given
+from .linear import BinarySVM
 from .sharing import received, share
 
 SMALL = 500, 4000  # rows of a column. With fewer Python is most of its time; more fill the cores
+LINEAR = 5e4, 1e7  # the same without a kernel, in stored values
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,10 +79,16 @@ class Columns:
         return [results[s] for s in range(len(results))]
 
     def _are_small(self) -> bool:
-        """Whether these are kernel problems too small to use more than one core each."""
-        if not isinstance(self.examples.features, Gram) or self.template.callback is not None:
+        """Whether these are our own problems, too small to use more than one core each."""
+        X, template = self.examples.features, self.template
+        is_plain = isinstance(template, BinarySVM) and isinstance(X, Features)
+        if not (isinstance(X, Gram) or (is_plain and template.solver == "auto")):
+            return False
+        if template.callback is not None or effective_n_jobs(None) > 1:
             return False
         sizes = np.bincount(self.examples.y, self.examples.weights > 0) @ (self.code != 0)
+        if is_plain:
+            return bool(LINEAR[0] <= sizes.mean() * X.stored / X.shape[0] and X.stored <= LINEAR[1])
         return bool(SMALL[0] <= sizes.mean() and sizes.max() <= SMALL[1])
 
     def fit(self, s: int, start: Solution | None) -> Any:

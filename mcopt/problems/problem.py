@@ -148,7 +148,11 @@ class Problem(Description):
             raise ValueError(f"a binary loss needs two classes, but y has {classes}")
         held = min(K, HINGE_ROW) if isinstance(self.loss, Hinge) else K  # numbers for each row
         require_memory(
-            8 * (6 * (held * n + K * (d + K)) + 2 * getattr(self.features, "data", self.features).stored),
+            8
+            * (
+                6 * (held * n + K * (d + K))
+                + 2 * getattr(self.features, "data", self.features).stored
+            ),
             f"a problem with {n:,} rows, {d:,} features and {classes:,} classes",
         )
         fields["cost"] = reading.read_cost(self)
