@@ -117,7 +117,7 @@ def ascend_block(
         ceiling = cap if pairs.power == 1 and top > 1 else math.inf
         t = find_threshold(z, -mass, ceiling, 0.0, mass / shrink, 1 / shrink)
         if pairs.power == 1 and mass + t > top * cap:
-            proximal_step(z, cap, top, 1, step, a)
+            proximal_step(z, cap, top, pairs.power, step, a)
         else:
             for j in range(m):
                 a[j] = shrink * min(max(z[j] - t, 0.0), ceiling)

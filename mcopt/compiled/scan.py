@@ -7,7 +7,7 @@ moved that far. On the way, the scan adds up the rows' share of the duality gap.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,11 +15,13 @@ from ..arrays import EPSILON, HUGE, TINY, Floats, Ints
 from . import terms
 from .compiler import bare_kernel, inline
 from .lanes import LANES, load, prefetch, store
-from .pairs import Pairs, add_pull, ascend_alone, ascend_block, contrast_scores, lone_contrast
+from .pairs import add_pull, ascend_alone, ascend_block, contrast_scores, lone_contrast
 from .proximal import FULL
-from .records import Record, record
 from .rows import AHEAD, Rows, row_prefetch, row_scores, row_square
 from .table import ABSENT, LOGISTIC, Table
+from .workspace import Progress, RowState, Workspace
+
+whole: Any = np.int64  # one type of row number, or each helper would be compiled twice
 
 NEWCOMERS = 3  # a row takes in this many pairs at once, or as many as it already supports
 SHRINKING = 4.0  # a skipped row is assumed to move this many reaches at each scan
@@ -29,114 +31,6 @@ LEAST_REACH = 1e-12  # violations are known no better than this
 LONGEST_STEP = 1e7  # in caps, for a row of zeros, whose own step would be infinite
 STRETCHABLE = 0.999  # the largest shortfall, as a share of a margin, that scaling is tried on
 MULTIPLIER = 6364136223846793005  # of the shuffles' generator: Knuth's, for a modulus of 2^64
-
-
-@record
-class Progress(Record):
-    """Where a solve stands."""
-
-    iterations: int
-    passes: float
-    moved: float  # how far a typical score went in the last outer step
-    safety: float  # the reach is this many times that far
-    next_full_scan: float
-    primal: float
-    gap: float  # the solver's own estimate, which only decides when to ask for a certificate
-    stretch: float  # the multiple of the weights that these two describe
-    budget: float  # the most that a row's multipliers can sum to
-    random: int  # the state of the shuffles, an odd number
-    used: int  # slots of the pool of multipliers
-    most_rows: int  # that one call may scan, so that it can be interrupted
-    # The scan under way, or else the last:
-    listed: int  # rows to scan
-    scored: int  # of the next of them, in the workspace's `ahead`
-    unscanned: int  # of those
-    entries: int  # rows in the working set
-    size: int  # pairs in it
-    slackness: float  # the rows' share of the duality gap
-    shortfall: float  # their largest violation, over its target
-    losing: int  # how many of them have a loss
-
-
-class RowState(NamedTuple):
-    """What is known of every row, as of its last scan.
-
-    Row i has `count` multipliers, in the slots of a pool from `first` on, where it has room for
-    `capacity`. One that outgrows its room moves to the pool's end. Slots out of use hold zeros.
-    """
-
-    slots: Ints  # for each row: first, count, capacity
-    columns: Ints  # for each slot: its contrast, in order within a row
-    alpha: Floats  # and its multiplier
-    cost: Floats  # its term of the objective
-    clearance: Floats  # how far a typical row's violations can move before a multiplier would
-    length: Floats  # 1, or how many times further an outlier's violations move
-
-
-class Values(NamedTuple):
-    """The numbers that go with a list of pairs."""
-
-    places: Ints  # in the pool of multipliers
-    target: Floats
-    v: Floats  # the violations at the scan
-    alpha: Floats
-    step: Floats  # per entry, 1 / |x|^2 in the scan's metric
-
-
-class Workspace(NamedTuple):
-    """The arrays that hold a working set, and scratch for one row.
-
-    ahead: unless it is empty, the caller scores the next rows into it, by one matrix product.
-    """
-
-    pairs: Pairs
-    values: Values
-    order: Ints
-    scores: Floats
-    pull: Floats
-    space: Floats
-    columns: Ints
-    everyone: Ints
-    seen: Ints
-    ahead: Floats
-
-    @classmethod
-    def of(cls, table: Table, K: int, size: int, ahead: int) -> "Workspace":
-        """Room for `size` pairs, and for the scores of so many rows."""
-        n, m = len(table.line), table.target.shape[1]
-        rows, order, starts = *np.empty((2, n), np.int64), np.zeros((3, n + 1), np.uint32)
-        classes = np.empty(n * K if table.centred else 2 * size, np.uint32)
-        plus, minus, cap, step = (
-            np.empty(size, np.uint32),
-            np.empty(size, np.uint32),
-            *np.empty((2, n)),
-        )
-        return cls(
-            Pairs._make([rows, *starts, cap, plus, minus, classes, table.power, table.centred]),
-            Values._make([np.empty(size, np.int64), *np.empty((3, size)), step]),
-            order, np.zeros(K + 1), np.zeros(K + 1), np.zeros((5, m)),
-            np.empty(m + LANES, np.uint32), np.arange(K, dtype=np.uint32),
-            np.empty(K + 1, np.int64), np.empty((ahead, K)),
-        )  # fmt: skip
-
-    def enlarged(self, size: int) -> "Workspace":
-        """The same contents, with room for `size` pairs."""
-        pairs, values = self.pairs, self.values
-        return self._replace(
-            pairs=pairs._replace(
-                plus=padded(pairs.plus, size),
-                minus=padded(pairs.minus, size),
-                classes=pairs.classes if pairs.centred else padded(pairs.classes, 2 * size),
-            ),
-            values=Values._make([*(padded(a, size) for a in values[:-1]), values.step]),
-        )
-
-
-def padded(array: Ints, size: int) -> Ints:
-    """A vector with zeros added, up to this size."""
-    longer = np.zeros(size, array.dtype)
-    longer[: len(array)] = array
-    return longer
 
 
 @bare_kernel
@@ -246,9 +140,9 @@ def _pack(
         if progress.used + m > len(pool) or p + m > len(values.places):
             break  # for the caller to make room
         progress.unscanned -= 1
-        i, soon = np.int64(rows[place]), np.int64(rows[min(place + AHEAD, len(rows) - 1)])
+        i, soon = whole(rows[place]), whole(rows[min(place + AHEAD, len(rows) - 1)])
         row_prefetch(X, soon)
-        prefetch(slots, 3 * np.int64(rows[min(place + 2 * AHEAD, len(rows) - 1)]))
+        prefetch(slots, 3 * whole(rows[min(place + 2 * AHEAD, len(rows) - 1)]))
         prefetch(pool, slots[soon, 0])
         prefetch(row_state.columns, slots[soon, 0])
         held = range(slots[i, 0], slots[i, 0] + slots[i, 1])
@@ -337,8 +231,8 @@ def _pack_binary(
     pairs, values, r = room.pairs, room.values, progress.entries
     slack, worst, losing = progress.slackness, progress.shortfall, progress.losing
     for place in range(len(rows)):
-        i = np.int64(rows[place])
-        row_prefetch(X, np.int64(rows[min(place + AHEAD, len(rows) - 1)]))
+        i = whole(rows[place])
+        row_prefetch(X, whole(rows[min(place + AHEAD, len(rows) - 1)]))
         g, cap, length, a = table.line[i], table.cap[i], row_state.length[i], row_state.alpha[i]
         plus, minus, target = table.plus[g, 0], table.minus[g, 0], table.target[g, 0]
         v = target - lone_contrast(X, i, plus, minus, U)

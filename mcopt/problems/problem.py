@@ -147,12 +147,9 @@ class Problem(Description):
         if self.binary and classes != 2:
             raise ValueError(f"a binary loss needs two classes, but y has {classes}")
         held = min(K, HINGE_ROW) if isinstance(self.loss, Hinge) else K  # numbers for each row
+        stored = getattr(self.features, "data", self.features).stored
         require_memory(
-            8
-            * (
-                6 * (held * n + K * (d + K))
-                + 2 * getattr(self.features, "data", self.features).stored
-            ),
+            8 * (6 * (held * n + K * (d + K)) + 2 * stored),
             f"a problem with {n:,} rows, {d:,} features and {classes:,} classes",
         )
         fields["cost"] = reading.read_cost(self)

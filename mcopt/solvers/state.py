@@ -9,9 +9,10 @@ from .. import deadline
 from ..arrays import HUGE, Floats, Ints
 from ..compiled import costs
 from ..compiled.compiler import bare_kernel
-from ..compiled.scan import NEWCOMERS, Progress, RowState, Workspace, padded
+from ..compiled.scan import NEWCOMERS
 from ..compiled.table import LOGISTIC
 from ..compiled.threads import in_parallel, split
+from ..compiled.workspace import Progress, RowState, Workspace, padded
 from ..problems import Problem
 from ..problems.listed import Listed
 from .penalty_models import penalty_model

@@ -13,8 +13,9 @@ from ...compiled.lanes import LANES, fma, load, splat, store, total
 from ...compiled.pairs import add_pull, ascend_alone, ascend_block, contrast_scores, lone_contrast
 from ...compiled.records import Record, record
 from ...compiled.rows import Rows, row_prefetch
-from ...compiled.scan import Progress, RowState, Workspace, scan, shuffle
+from ...compiled.scan import scan, shuffle
 from ...compiled.table import Table
+from ...compiled.workspace import Progress, RowState, Workspace
 from ..penalty_models import BALANCING
 from .damping import DRIFT, Columns, Schedule, adjust, damp
 

@@ -84,7 +84,7 @@ def _proximal_steps(
         if pairs.power == LOGISTIC:
             for p in range(lo, hi):
                 z[p - lo] = v[p] - t * dv[p]
-            terms.loss(z, 1, LOGISTIC, own)
+            terms.loss(z, len(z), pairs.power, own)
             for p in range(lo, hi):
                 a[p] *= cap
                 if len(slope):

@@ -17,7 +17,8 @@ from ...arrays import TINY, Floats, Ints
 from ...compiled import costs
 from ...compiled.compiler import bare_kernel
 from ...compiled.pairs import Pairs, ascend_block
-from ...compiled.scan import LONGEST_STEP, Progress, shuffle
+from ...compiled.scan import LONGEST_STEP, shuffle
+from ...compiled.workspace import Progress
 from ...problems import Problem
 from ..ascent.damping import LARGEST_CHANGE, balancing_factor
 from ..protocol import Iterate, Run, Step, trace

@@ -94,7 +94,7 @@ def _gap(
     """About that of the pull V, whose `sizes` are known to within `doubt`."""
     l1, l2, paired = problem.penalty.l1, problem.penalty.l2, dot(W, V)
     share = l1 / max(float(sizes.max()) + doubt, l1)  # brings it inside the norm's dual ball
-    gap = norm - share * paired + (1 - share) ** 2 * risk
+    gap = norm - share * paired + (1 - share) * risk
     if l2:
         beyond = np.maximum(sizes - l1, 0.0)
         gap = min(gap, norm - paired + (dot(beyond, beyond) + doubt**2) / 2 / l2)

@@ -99,7 +99,8 @@ class Softmax:
 
         def run_blocks(part: slice) -> Floats:
             firsts = range(part.start, part.stop, step := CACHED // change.shape[1] + 1)
-            return np.sum([run(slice(at, min(at + step, part.stop))) for at in firsts], axis=0)
+            each = [run(slice(at, min(at + step, part.stop))) for at in firsts]
+            return np.asarray(np.sum(each, axis=0))
 
         self.value, slope = total_of(run_blocks, self.parts)
         return float(slope)

@@ -15,8 +15,8 @@ import numpy as np
 from ...arrays import TINY, Floats
 from ...problems import Problem
 from ..design import Design
-from ..linear_algebra import FLAT, conjugate_gradients, dot, line_search
-from ..outliers import row_lengths
+from ..linear_algebra import FLAT, Solve, conjugate_gradients, dot, line_search
+from ..outliers import SAMPLE, row_lengths
 from ..protocol import Iterate, Run, Step, trace
 from . import preconditioners
 from .losses import Risk, risk_at
@@ -31,7 +31,8 @@ TEMPERING = 3.0  # the k-th stage raises such caps by this to the power k + 1
 SETTLED = 0.02  # a stage ends with a step that gains less than this share of the objective
 AIM = 0.3  # of `tol`, for the last step
 STRIDE, LONGEST = 1.5, 8.0  # a step that is still descending grows by this, up to this
-PATIENCE = 4  # full steps without a better gap, after which rounding is to blame
+PATIENCE = 4  # steps that do not halve the gap, after which rounding is to blame
+PROGRESS = 1e-3  # unless they gain this share of the objective
 REFUSALS = 3  # by the certificate, after which the same
 
 
@@ -44,110 +45,123 @@ def is_tall(problem: Problem) -> bool:
 def steps(problem: Problem, run: Run) -> Generator[Step, None, Iterate | None]:
     """In singles if they may do, and then in doubles."""
     norms, cap = problem.features.norms, float(problem.risk.table.cap.max()) / problem.penalty.l2
-    square, (low, high) = float(np.median(norms[:: len(norms) // 64 + 1])) ** 2, SINGLE_RANGE
+    square, (low, high) = _usual_square(problem), SINGLE_RANGE
     sizes = square, float(norms.max()) ** 2, cap, problem.penalty.l2
     fits = SINGLE_NOISE * max(cap * square, 1.0) < run.tol and low < min(sizes) <= max(sizes) < high
     has_no_outlier = row_lengths(problem.features).max() == 1  # or turning would spread its cell
-    start, counts = run.start, (0, 0.0)
+    start, last = run.start, None
     for number in (np.float32, np.float64)[not fits :]:
-        design = Design.of(problem, rotate=has_no_outlier, number=number)
-        start, counts = yield from _newton(problem, design, run._replace(start=start), *counts)
+        last = Ridge(problem, Design.of(problem, has_no_outlier, number=number), start, last)
+        if (yield from last.steps(run.tol)):
+            start = last.iterate()
     return start
 
 
-def _newton(
-    problem: Problem, design: Design, run: Run, iterations: int, passes: float
-) -> Generator[Step, None, tuple[Iterate | None, tuple[int, float]]]:
-    X, l2, K = (
-        Products(design.features.as_held, problem.shape[0]),
-        problem.penalty.l2,
-        problem.shape[0],
-    )
-    number = X.X.dtype.type
-    ridge, U = (l2 * design.ridge).astype(number), np.zeros((len(design.ridge), K), number)
-    if run.start is None:
-        scores = np.zeros((X.X.shape[0], K), number)
-    else:
-        U += design.inward(run.start.coef, run.start.intercept).T
-        U -= U.mean(axis=1, keepdims=True) * (K > 1)
-        scores = X.apply(U)
-    stages, table = _tempered(problem, run.start is None), problem.risk.table
-    risk = risk_at(table._replace(cap=stages.pop()), scores)
-    spread = float(design.energy @ design.ridge)
-    if is_tall(problem) and not X.is_sparse:
-        whitening = (1 / (design.energy + ridge / problem.risk.table.cap.sum())).astype(number)
-        leverage = X.squares @ whitening + np.finfo(number).tiny
-        precondition = partial(preconditioners.by_blocks, X.X, leverage)
-    else:
-        precondition = partial(preconditioners.about_means, X)
+class Ridge:
+    """The weights `U`, d x K, and the risk at their scores. It counts on from an `earlier` one."""
 
-    def iterate() -> Iterate:
-        return Iterate(*design.outward(U.T.astype(np.float64)), risk.multipliers())
+    def __init__(
+        self, problem: Problem, design: Design, start: Iterate | None, earlier: "Ridge | None"
+    ) -> None:
+        K, table = problem.shape[0], problem.risk.table
+        self.design, self.l2 = design, problem.penalty.l2
+        self.iterations: int = earlier.iterations if earlier else 0
+        self.passes: float = earlier.passes if earlier else 0.0
+        self.X = X = Products(design.features.as_held, K)
+        number = X.X.dtype.type
+        self.ridge = (self.l2 * design.ridge).astype(number)
+        self.U = np.zeros((len(self.ridge), K), number)
+        self.solve: Solve | None = None
+        if start is None:
+            scores, self.stages = np.zeros((len(table.cap), K), number), _tempered(problem)
+            if design.principal:
+                mass = float(table.cap.sum()) / max(K, 4)
+                self.solve = preconditioners.at_zero(design.energy, mass, self.ridge)
+        else:
+            self.U += design.inward(start.coef, start.intercept).T
+            self.U -= self.U.mean(axis=1, keepdims=True) * (K > 1)
+            scores, self.stages = X.apply(self.U), [table.cap]
+        self.risk, self.built = risk_at(table._replace(cap=self.stages.pop()), scores), -math.inf
+        self.precondition = partial(preconditioners.about_means, X)
+        if is_tall(problem) and not X.is_sparse:
+            whitening = 1 / (design.energy + self.ridge / table.cap.sum())
+            leverage = X.squares @ whitening.astype(number) + np.finfo(number).tiny
+            self.precondition = partial(preconditioners.by_blocks, X.X, leverage)
 
-    def hessian(W: Floats) -> Floats:
-        nonlocal passes
-        product, passes = X.through(risk.curve, W), passes + 1
-        product += ridge[:, None] * W
-        return product
+    def iterate(self) -> Iterate:
+        """The point in the user's units."""
+        return Iterate(*self.design.outward(self.U.T.astype(np.float64)), self.risk.multipliers())
 
-    solve, built = None, passes
-    if run.start is None and design.principal:
-        mass = float(problem.risk.table.cap.sum()) / max(K, 4)
-        solve, built = preconditioners.at_zero(design.energy, mass, ridge), -math.inf
-    aim, best, idle, refusals, share = run.tol, math.inf, 0, 0, 1.0
-    while idle < PATIENCE and refusals < REFUSALS:
-        if stages and share < SETTLED:
-            risk.cap.ravel()[:], best, idle = stages.pop(), math.inf, 0
-            risk.try_step(risk.scores, 0.0)
-            risk.accept()
-        pulled = ridge[:, None] * U
-        residual, passes = X.adjoint(risk.pull) - pulled, passes + 1
-        primal = risk.value + dot(U, pulled) / 2 + TINY
+    def steps(self, aim: float) -> Generator[Step, None, bool]:
+        """Until the gap stands still. Returns whether the point is still finite."""
+        risk, best, idle, refusals, share = self.risk, math.inf, 0, 0, 1.0
+        while idle < PATIENCE and refusals < REFUSALS:
+            if self.stages and share < SETTLED:
+                risk.cap.ravel()[:], best, idle = self.stages.pop(), math.inf, 0
+                risk.try_step(risk.scores, 0.0)
+                risk.accept()
+            residual, primal, gap = self._measure()
+            trace("newton", self.iterations, gap=gap, passes=self.passes, stages=len(self.stages))
+            if not math.isfinite(gap):
+                return False
+            met = gap <= aim and not self.stages
+            yield Step(self.iterations, self.passes, self.iterate, met, met)
+            if met:
+                aim, refusals = AIM * gap, refusals + 1
+            idle, best = 0 if gap < best / 2 or share > PROGRESS else idle + 1, min(best, gap)
+            reduction = min(ROUGHEST, max(math.sqrt(share), AIM * aim / (gap + TINY)))
+            with np.errstate(all="ignore"):
+                if not (decrease := self._step(residual, reduction)):
+                    break
+            self.iterations, share = self.iterations + 1, decrease / primal
+        return True
+
+    def _measure(self) -> tuple[Floats, float, float]:
+        """The negative gradient, the objective, and about the gap."""
+        design, pulled = self.design, self.ridge[:, None] * self.U
+        residual, self.passes = self.X.adjoint(self.risk.pull) - pulled, self.passes + 1
+        primal = self.risk.value + dot(self.U, pulled) / 2 + TINY
         # Balancing a free intercept moves the pull by about its residual times a row.
         net = dot(residual[-1], residual[-1]) * design.free
-        gap = ((dot(residual, residual) + net * (spread - 1)) / l2 + net * K / primal) / 2 / primal
-        trace(
-            "newton",
-            iterations,
-            gap=gap,
-            passes=passes,
-            precision=number.__name__,
-            stages=len(stages),
-            primal=primal,
-        )
-        if not math.isfinite(gap):
-            return run.start, (iterations, passes)
-        yield Step(iterations, passes, iterate, met := gap <= aim and not stages, met)
-        if met:
-            aim, refusals = AIM * gap, refusals + 1
-        idle, best = 0 if gap < best / 2 or share > 1e-3 else idle + 1, min(best, gap)
-        reduction = max(min(ROUGHEST, math.sqrt(share)), min(AIM * aim / (gap + TINY), ROUGHEST))
-        with np.errstate(all="ignore"):
-            if solve is None or (U.any() and passes - built > STALE):
-                solve, built = precondition(risk.curvature, ridge, K > 1), passes
-            direction = conjugate_gradients(hessian, residual, solve, reduction)
-            if not 0 < (decrease := dot(residual, direction)) < math.inf:
-                break
-            penalty = dot(pulled, direction), dot(direction, ridge[:, None] * direction)
-            U += _search(risk, X.apply(direction), *penalty, decrease) * direction
-        iterations, share = iterations + 1, decrease / primal
-    return iterate(), (iterations, passes)
+        squares = dot(residual, residual) + net * (float(design.energy @ design.ridge) - 1)
+        return residual, primal, (squares / self.l2 + net * self.X.K / primal) / 2 / primal
+
+    def _hessian(self, W: Floats) -> Floats:
+        product, self.passes = self.X.through(self.risk.curve, W), self.passes + 1
+        product += self.ridge[:, None] * W
+        return product
+
+    def _step(self, residual: Floats, reduction: float) -> float:
+        """Take a Newton step, and return its predicted decrease; or 0 if rounding has ruined it."""
+        if self.solve is None or (self.iterations and self.passes - self.built > STALE):
+            self.solve = self.precondition(self.risk.curvature, self.ridge, self.X.K > 1)
+            self.built = self.passes
+        direction = conjugate_gradients(self._hessian, residual, self.solve, reduction)
+        if not 0 < (decrease := dot(residual, direction)) < math.inf:
+            return 0.0
+        pulled = self.ridge[:, None] * direction
+        penalty = dot(self.U, pulled), dot(direction, pulled)
+        self.U += _search(self.risk, self.X.apply(direction), *penalty, decrease) * direction
+        return decrease
 
 
-def _tempered(problem: Problem, is_cold: bool) -> list[Floats]:
+def _tempered(problem: Problem) -> list[Floats]:
     """The caps of each stage, last first. A row far longer than most comes in by degrees.
 
     Any step throws such a row far to one side, where its loss is straight and Newton's model blind.
     """
     cap, squares = problem.risk.table.cap, problem.features.norms**2
-    stages, most = (
-        [cap],
-        LONG * float(np.median(squares[:: len(squares) // 64 + 1])) + 1 / cap.max(),
-    )
-    while is_cold and most < squares.max():
-        stages.insert(1, cap * np.minimum(most / squares, 1.0))
+    stages, most = [cap], LONG * _usual_square(problem) + 1 / cap.max()
+    while most < squares.max():
+        stages.insert(1, cap * (most / np.maximum(squares, most)))
         most *= TEMPERING ** len(stages)
     return stages
+
+
+def _usual_square(problem: Problem) -> float:
+    norms = problem.features.norms
+    sample = np.sort(norms[:: len(norms) // SAMPLE + 1])
+    return float(sample[len(sample) // 2]) ** 2
 
 
 def _search(risk: Risk, change: Any, slope: float, bend: float, decrease: float) -> float:
