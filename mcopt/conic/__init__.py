@@ -13,6 +13,7 @@ A predictor with e = s chooses the share, and a corrector with the same matrix t
 
 Sources. This is Mehrotra's predictor-corrector method with Nesterov and Todd's scaling, as in
 CVXOPT's `coneqp` and in Clarabel, whose sparse form of a second-order cone's scaling it also uses.
+A short step gets one of Gondzio's centrality correctors.
 
 Ours. The step that `settles` an iterate: with e = 0 it meets both linear equations to rounding, so
 that the checker can take it long before the method has converged.

@@ -19,6 +19,8 @@ SHORTEST = 1e-4  # a step that must be shorter has met rounding, or a problem wi
 ACCURACY, REFINEMENTS = 1e-1, 8  # of a linear solve, relative to its right-hand side
 LEAST_SHARE = 0.02  # of mu to aim at, or some slacks reach rounding long before the others
 NEGLIGIBLE = 1e-6  # an objective this far below the first gap counts as that large
+LONG_ENOUGH, BOLDER = 0.7, 0.3  # a shorter step tries to go this much further
+SPREAD = 10  # a product `s y` within this factor of mu counts as central
 BLUNT = 1e-3  # of the mean slack
 SETTLINGS = 4  # each gains as many digits as one linear solve has
 
@@ -44,9 +46,10 @@ class InteriorPoint:
         for cones in program.cones:
             self.centre[cones.rows] = cones.centre()
         self.degree = max(float(self.centre @ self.centre), 1.0)  # `s . y` over mu, when central
-        self.equations = np.zeros(len(program.h), bool)
+        self.equations, self.inequalities = np.zeros((2, len(program.h)), bool)
         for cones in program.cones:
             self.equations[cones.rows] = cones.kind == "zero"
+            self.inequalities[cones.rows] = cones.kind == "nonneg"
         slack = max(np.abs(program.h).max(initial=0.0), 1.0)
         price = np.abs(program.c).max(initial=0.0) or 1.0
         self.point = Point(np.zeros(len(program.c)), slack * self.centre, price * self.centre)
@@ -84,10 +87,20 @@ class InteriorPoint:
             e[rows] = scaling.corrector(predictor.s[rows], predictor.y[rows], mu)
         step = self._direction(e, REFINEMENTS)
         self.length = self._longest(step)
+        if self.length < LONG_ENOUGH:  # a few products far from mu may be all that stops it
+            e += self._off_centre(point.moved(step, self.length + BOLDER), mu)
+            if (length := self._longest(other := self._direction(e, REFINEMENTS))) > self.length:
+                step, self.length = other, length
         if not self.length > SHORTEST:
             return False
         self.point, self.left = point.moved(step, self.length), self.left * (1 - self.length)
         return True
+
+    def _off_centre(self, trial: Point, mu: float) -> Floats:
+        """The change of e that brings a trial point's outlying products `s y` back towards mu."""
+        products = trial.s * trial.y
+        excess = np.minimum(products - np.clip(products, mu / SPREAD, mu * SPREAD), mu * SPREAD)
+        return np.where(self.inequalities, excess / self.point.s, 0.0)
 
     def _flat(self, residuals: tuple[Floats, Floats]) -> Floats:
         return np.concatenate([self.system.reduced(residuals[0]), residuals[1]])
@@ -164,7 +177,7 @@ class InteriorPoint:
         """
         (v, s, y), mu = self.point, self.gap / self.degree
         try:
-            self.system.factor(s + BLUNT * np.abs(s).mean() * self.centre, y, 1.0)
+            self.system.factor(s + BLUNT * np.abs(s).sum() / self.degree * self.centre, y, 1.0)
             return self._dual_settled(self.point)
         except np.linalg.LinAlgError:
             return Point(v, s, y)

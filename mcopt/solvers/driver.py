@@ -80,7 +80,8 @@ class Driver:
         with suppress(deadline.OutOfTime), deadline.within(run.seconds_left):
             if constraints is not None and certificate.primal == math.inf:
                 constraints.require_feasible(problem.intercept != "none")
-            certificate.tighten(tol)
+            if stopped == "finished":
+                certificate.tighten(tol)
             if not certificate.meets(tol) and stopped != "max_time":
                 is_dear = stopped == "max_iter" and getattr(problem.risk, "is_large", False)
                 certificate.refine(tol, last_chance=not is_dear)

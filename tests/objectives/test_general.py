@@ -141,6 +141,19 @@ def test_unscaled_data_at_a_large_C(loss):
     assert (solution.status, solution.solver) == ("optimal", "interior")
 
 
+@pytest.mark.parametrize("intercept", ["free", "none", "penalized"])
+@pytest.mark.parametrize("loss", ["crammer_singer", "logistic", hinge, at_risk])
+def test_sparse_rows_give_what_dense_ones_do(loss, intercept):
+    rows = np.c_[X * (X > 1), np.zeros(N)]
+    for part in ({"constraints": CONSTRAINTS["ordered"]}, objectives.hierarchy(X, Y)):
+        dense, packed = (
+            mcopt.solve(mcopt.Problem(data, Y, loss, intercept=intercept, **part), tol=1e-6)
+            for data in (rows, sparse.csr_array(rows))
+        )
+        assert (packed.status, packed.solver) == ("optimal", dense.solver)
+        assert packed.primal == pytest.approx(dense.primal, rel=2e-6)
+
+
 def test_all_three_at_once():
     parts = {"penalty": PENALTIES["fused"], "constraints": CONSTRAINTS["ball"]}
     assert_solved(objectives.sparsemax(X, Y) | parts)
@@ -234,6 +247,9 @@ def test_no_penalty():
     )
     assert solution.status == "unverified"
     assert "no penalty" in solution.note
+    assert mcopt.solve(mcopt.Problem(APART, Y, penalty=None, C=math.inf)).status == "optimal"
+    with pytest.raises(mcopt.NoOptimumError, match="unbounded"):
+        mcopt.solve(mcopt.Problem(X, Y, lambda s, hot: -own(s, hot), None))
 
 
 @pytest.mark.parametrize("objective", [objectives.sparsemax, objectives.robust, objectives.linf_l1])

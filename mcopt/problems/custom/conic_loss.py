@@ -116,4 +116,4 @@ class ConicRisk(Risk):
     def resolution(self) -> float:  # type: ignore[override]
         """The rounding of its cone form at scores of about one."""
         program = self.minimum.form.program
-        return 2**12 * UNIT * self.C * float(np.abs(program.c).sum() + abs(program.constant))
+        return 64 * UNIT * self.C * float(np.abs(program.c).sum() + abs(program.constant))

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...arrays import TINY, Floats
 from ...problems import Problem
-from ...proofs import bounds, linear
+from ...proofs import bounds, linear, rounding
 from ...proofs.parts import Minorant, has
 from ...proofs.rounding import Enclosure
 from ..protocol import Priced
@@ -70,7 +70,7 @@ class Certificate:
     @property
     def gap(self) -> float:
         """The relative gap, or 0 if the bounds are as near as the objective's own rounding."""
-        if self.primal - self.dual <= self.problem.risk.resolution:
+        if self.primal - self.dual <= self.problem.risk.resolution + rounding.TINY:
             return 0.0
         return bounds.relative_gap(self.primal, self.dual)
 

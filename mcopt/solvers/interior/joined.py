@@ -19,6 +19,7 @@ from ..certifying.certificate import Proof
 from ..exact.rescaled import from_slopes
 from ..protocol import Iterate, Priced
 
+LATE = 1e-3  # a relative gap above which rounding is not why a proof fails
 SAMPLE = 100  # rows, from which to tell a column's usual values
 
 
@@ -114,7 +115,7 @@ class Joined:
             if self.problem.constraints is None:
                 return Iterate(W, b, proof.multipliers)
             return Iterate(W, b, Priced(proof.multipliers, proof.row_prices))
-        if proof.bound == -np.inf:
+        if proof.bound == -np.inf and method.gap < LATE * abs(method.value):
             proof = ConeProof(self, point.v, method.bluntly_settled())
         return Iterate(W, b, proof)
 

@@ -34,9 +34,11 @@ class Curvature(NamedTuple):
     matrix: Callable[[], Floats] | None = None
 
     def times(self, W: Floats) -> Floats:
-        """The product with weights, as a new array."""
-        product = self.diagonal * W
-        return product if self.remainder is None else product + self.remainder(W[None])[0]
+        """The product with weights, as a new array in their layout, which compiled loops assume."""
+        product = np.multiply(self.diagonal, W, out=np.empty_like(W))
+        if self.remainder is not None:
+            product += self.remainder(W[None])[0]
+        return product
 
     def add_remainder(self, H: Floats, K: int) -> Floats:
         """Add the remainder to a matrix with a row for each weight."""

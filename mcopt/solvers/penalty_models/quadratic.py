@@ -33,7 +33,7 @@ class QuadraticModel(PenaltyModel):
 
     def gradient(self, U: Floats) -> Floats:
         """The model's gradient."""
-        return super().gradient(U) + self._slope(U, True)
+        return np.add(super().gradient(U), self._slope(U, True), out=np.empty_like(U))
 
     def curvature(self, U: Floats) -> Curvature:
         """The model's Hessian."""
