@@ -29,7 +29,9 @@ def steps(problem: Problem, run: Run) -> Iterator[Step]:
     for count, _ in enumerate(method.steps(), 1):
         value = method.value
         size = min(abs(value), value - baseline if baseline < value else math.inf)
-        gap = method.gap / max(size, problem.risk.resolution / joined.unit, FINEST * method.gap, TINY)
+        gap = method.gap / max(
+            size, problem.risk.resolution / joined.unit, FINEST * method.gap, TINY
+        )
         met = gap <= max(run.tol, FINEST) and method.left < UNSETTLED
         trace("interior", count, gap=gap, residuals=method.left, step=method.length)
         iterate = partial(joined.iterate, method)
