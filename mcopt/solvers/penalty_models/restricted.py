@@ -64,7 +64,7 @@ class Restricted:
     def gradient(self, U: Floats) -> Floats:
         """The model's gradient."""
         push = (self.At @ self.prices(U)).reshape(U.shape)
-        return np.add(self.model.gradient(U), push, out=np.empty_like(U))
+        return np.asarray(np.add(self.model.gradient(U), push, out=np.empty_like(U)))
 
     def curvature(self, U: Floats) -> Curvature:
         """The model's Hessian. A bound on one weight adds only to its diagonal."""
