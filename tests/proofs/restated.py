@@ -99,15 +99,17 @@ def grade(seed, solver="auto"):
     return kind, solution.status + found
 
 
-if __name__ == "__main__":
+def main(grade):
     count, first, *solver = *map(int, [*sys.argv[1:3], 0][:2]), *sys.argv[3:]
     tally = collections.Counter()
     for seed in range(first, first + count):
         try:
-            tally[verdict := grade(seed, *solver)] += 1
+            tally[grade(seed, *solver)] += 1
         except (AssertionError, ValueError) as error:
-            tally[verdict := ("", type(error).__name__)] += 1
-            print(seed, error)
-        if verdict[1] != "optimal":
-            print(seed, *verdict, flush=True)
+            tally["", type(error).__name__] += 1
+            print(f"seed {seed}: {error}", flush=True)
     print(*sorted(tally.items()), sep="\n")
+
+
+if __name__ == "__main__":
+    main(grade)
