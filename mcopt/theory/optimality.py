@@ -94,7 +94,7 @@ def kkt(problem: Problem, solution: Any, *, tol: float = 1e-6) -> KKTReport:
         rows += [Condition(name, "no multipliers", math.nan, math.nan) for name in unknown]
         return KKTReport({row.condition: row for row in rows})
 
-    if not (problem.is_plain and isinstance(problem.penalty, Penalty)):
+    if not (problem.is_plain and (isinstance(problem.penalty, Penalty) or problem.kernel)):
         rows += _priced(problem, solution, given, (penalty, float(risks.sum())), budget)
         rows.append(Condition("duality gap", "primal - dual", abs(primal - solution.dual), budget))
         return KKTReport({row.condition: row for row in rows})
@@ -156,7 +156,7 @@ def _plane(
     """The nearest feasible multipliers, their pull, their offset and the bound that they prove."""
     if hasattr(risk := problem.risk, "table"):
         certificate, repaired = Certificate(problem), risk.repair(given, balanced=False)
-        certificate.offer_point(solution.coef, solution.intercept)
+        certificate.offer_point(*problem.point(solution.coef, solution.intercept))
         certificate.offer_multipliers(given)
         certificate.refine(tol, last_chance=True)
         minorant = risk.minorant(repaired)
@@ -168,7 +168,8 @@ def _plane(
 
 
 def _on_weights(problem: Problem, pull: Floats) -> Floats:
-    return problem.inside_penalty(problem.features.adjoint(pull), pull.sum(axis=0))
+    V = pull.T if problem.kernel else problem.features.adjoint(pull)  # a kernel's are coefficients
+    return problem.inside_penalty(V, pull.sum(axis=0))
 
 
 def _share(part: Floats, whole: Floats) -> float:
@@ -180,11 +181,14 @@ def _off_ball(penalty: Penalty, V: Floats) -> float:
     return 0.0 if penalty.l2 else max(float(penalty.magnitudes(V).max()) / penalty.l1 - 1, 0.0)
 
 
-def _stationarity(penalty: Penalty, W: Floats, V: Floats, budget: float) -> Condition:
+def _stationarity(penalty: Any, W: Floats, V: Floats, budget: float) -> Condition:
     if not penalty.l2:
         residual = abs(penalty.value(W) - float(np.vdot(V, W)))
         return Condition("stationarity", "penalty(W) - <V, W>", residual, budget)
-    shrunk = dataclasses.replace(penalty, l2=0.0).prox(V, 1.0) if penalty.l1 else V
-    distance = float(np.linalg.norm(W - shrunk / penalty.l2))
+    if hasattr(penalty, "distance"):
+        distance = penalty.distance(W, V)
+    else:
+        shrunk = dataclasses.replace(penalty, l2=0.0).prox(V, 1.0) if penalty.l1 else V
+        distance = float(np.linalg.norm(W - shrunk / penalty.l2))
     allowed = math.sqrt(2 * budget / penalty.l2)
     return Condition("stationarity", "|W - W(multipliers)|", distance, allowed)

@@ -65,7 +65,9 @@ def chain(rng, rows, C):
     listed, right, costs = [], [], []
     for x, own in zip(X, y, strict=True):
         outputs = np.array(list(itertools.product(range(K), repeat=len(x))))
-        listed.append([np.r_[(z.T @ x).ravel(), (z[:-1].T @ z[1:]).ravel()] for z in np.eye(K)[outputs]])
+        listed.append(
+            [np.r_[(z.T @ x).ravel(), (z[:-1].T @ z[1:]).ravel()] for z in np.eye(K)[outputs]]
+        )
         costs.append((outputs != own).sum(axis=1))
         right.append(costs[-1].argmin())
     explicit = mcopt.structured(list(map(np.array, listed)), right, "candidates", C=C, cost=costs)

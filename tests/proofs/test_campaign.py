@@ -5,7 +5,7 @@ import collections
 import pytest
 
 from mcopt.proofs import bounds, contrasts
-from tests.proofs import restated
+from tests.proofs import implicit, restated
 from tests.proofs.campaign import grade
 
 
@@ -44,3 +44,8 @@ def test_no_restated_problem_gets_a_false_bound():
         restated.grade(seed)
     tame = [restated.grade(seed) for seed in range(0, 140, 7)]
     assert set(tame) == {("tame", "optimal")}
+
+
+def test_no_kernel_or_structure_gets_a_false_bound():
+    verdicts = collections.Counter(implicit.grade(seed)[1] for seed in range(28))
+    assert verdicts["optimal"] >= 14

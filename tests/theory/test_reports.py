@@ -93,6 +93,17 @@ def test_kkt_reads_the_prices(rule):
     assert "complementary slackness" in failing(problem, (solution.coef / 2, solution.intercept))
 
 
+@pytest.mark.parametrize("intercept", ["free", "penalized"])
+def test_kkt_measures_a_kernel_in_its_feature_space(intercept):
+    weights = np.arange(len(DATA.y)) % 3
+    problem = mcopt.Problem(
+        DATA.X, DATA.y, kernel="rbf", intercept=intercept, sample_weight=weights
+    )
+    solution = mcopt.solve(problem)
+    assert kkt(problem, solution).ok
+    assert "stationarity" in failing(problem, (1.1 * solution.coef, solution.intercept))
+
+
 def test_margin_bound_by_hand():
     X, y = np.repeat([[-1.0], [1.0]], 5000, axis=0), np.repeat([0, 1], 5000)
     expected = 0.5 + 2 * math.sqrt(math.pi * 2 / 10_000) + math.sqrt(math.log(2 / 0.05) / 20_000)

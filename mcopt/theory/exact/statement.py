@@ -16,6 +16,8 @@ def stated(problem: Problem) -> tuple[Classification, list[Ints]]:
     """The statement, and the numbers in it of each side constraint's scalar ones."""
     if not isinstance(problem, Problem):
         raise ValueError(f"expected a mcopt.Problem, not {type(problem).__name__}")
+    if problem.kernel is not None:
+        raise Unprovable("prove takes no kernel; write its features out, if they are rational")
     if part := _irrational(problem):
         raise Unprovable(
             f"with {part} the optimum need not be rational; prove takes the hinge losses, "
