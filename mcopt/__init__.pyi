@@ -42,6 +42,7 @@ from .solvers import Smoothing as Smoothing
 from .solvers import Solution as Solution
 from .solvers import Structured as Structured
 from .solvers import Subgradient as Subgradient
+from .solvers import WorkingSets as WorkingSets
 from .solvers import certify as certify
 from .solvers import path as path
 from .solvers import solve as solve

@@ -21,6 +21,7 @@ PAPERS = (
     "dogan",
     "pegasos",
     "constraint",
+    "kernels",
     "gallery",
     "methods",
 )

@@ -113,7 +113,7 @@ _GROUPS: dict[str, dict[str, dict[str, Any]]] = {
         "class_weight": {"choices": ["balanced"], "help": "give every class the same total weight"},
     },
     "solver": {
-        "solver": {"help": "auto, newton, coordinate, subgradient, clarabel or osqp"},
+        "solver": {"help": "auto, newton, coordinate, kernel, subgradient, clarabel or osqp"},
         "tol": {"type": float, "help": "the relative gap to certify (default: the solver's own)"},
         "max_time": {"type": float, "metavar": "SECONDS", "help": "a limit on each solve's time"},
         "max_iter": {"type": int, "metavar": "N", "help": "a limit on each solve's outer steps"},
@@ -170,6 +170,8 @@ def refuse(args: argparse.Namespace, names: Iterable[str], reason: str) -> None:
 def dataset(args: argparse.Namespace, source: str | None = None, **more: Any) -> "io.Dataset":
     """Read `source`, by default DATA, without scaling it. `more` goes to `read_data`."""
     reading = given(args, *READING) | more
+    if getattr(args, "kernel", None) == "precomputed":
+        reading["precomputed"] = True
     return io.load_dataset(source or args.data, folder=args.data_folder, **reading)
 
 

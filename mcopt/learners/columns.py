@@ -101,18 +101,25 @@ class Columns:
         """Return column s's fitted estimators along a path of C."""
         return self.template._fit_path(self[s], Cs)
 
-    def error_and_bound(self, decoder: Decoder, own: Any = None) -> tuple[float, float]:
+    def error_and_bound(
+        self, decoder: Decoder, own: Any = None, support: Any = None
+    ) -> tuple[float, float]:
         """Return the weighted training error, and Allwein, Schapire and Singer's bound on it.
 
         `own` may hold each row's scores in the columns that learnt from it. A row that wins all
-        those wins any vote, and needs no others.
+        those wins any vote. Any other needs its kernel values against the rows `support`.
         """
         examples, book, rule = self.examples, decoder.codebook, decoder.decoding
-        X = getattr(examples.features, "data", examples.features)
+        X, width = examples.features, decoder._width + (0 if support is None else len(support))
 
         def all_scores(rows: Array) -> Array:
             if own is not None and self.code.all():
                 return np.asarray(own[rows].toarray())
+            if own is not None:  # the compiled kernel needs no setting up, for a few rows
+                kernel: Any = decoder
+                return np.asarray(
+                    (kernel.coef @ X.cache.values.block(support, rows)).T + kernel.intercept
+                )
             return decoder._scores(X.rows(rows) if isinstance(X, Given) else X.take(rows).matrix)
 
         def judge(rows: Array) -> Array:
@@ -129,7 +136,7 @@ class Columns:
             )
             verdicts[:] = book.error_bounds(self.code[:1], np.zeros(1, int), rule) * [0, 1]
         if len(doubted):
-            verdicts[doubted] = in_blocks(judge, doubted, decoder._width)
+            verdicts[doubted] = in_blocks(judge, doubted, width)
         error, bound = np.average(verdicts[rows], 0, examples.weights[rows])
         return float(error), float(bound)
 

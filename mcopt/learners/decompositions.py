@@ -142,7 +142,7 @@ class Decomposition(foreign.Wrapper, ConvexClassifier):
     def _assemble(self, columns: Columns, rule: Decoding, estimators: list[Any]) -> Self:
         classes, code, X = columns.classes, columns.code, columns.examples.features
         predictor: Decoder
-        own_scores = None
+        known: tuple[Any, ...] = ()
         if isinstance(X, Gram):
             support = Support.of(X.source, [one.solution_ for one in estimators])
             for one in estimators:
@@ -151,7 +151,7 @@ class Decomposition(foreign.Wrapper, ConvexClassifier):
             predictor = KernelCodePredictor(
                 classes, code, rule, coef, intercept, self._gives_probabilities(), **support.fields
             )
-            own_scores = binary.training_scores([one.solution_ for one in estimators])
+            known = binary.training_scores([one.solution_ for one in estimators]), support.rows
             self._warn_of_limits(columns, estimators)
         elif isinstance(X, foreign.Given):
             self._describe_input(estimators[0], X)
@@ -175,7 +175,7 @@ class Decomposition(foreign.Wrapper, ConvexClassifier):
             self.n_features_in_ = predictor.n_features
         self.classes_, self.code_ = classes, predictor.code
         self.estimators_, self.n_iter_ = estimators, max(map(binary.iterations, estimators))
-        self.training_error_, self.error_bound_ = columns.error_and_bound(predictor, own_scores)
+        self.training_error_, self.error_bound_ = columns.error_and_bound(predictor, *known)
         self.predictor_ = predictor
         return self
 

@@ -139,10 +139,13 @@ def _radial(basis: Matrix, gamma: float) -> Callable[[Matrix], Array]:
     """The exponent is one product, of `[x, |x|^2, 1]` and `gamma [2 z, -1, -|z|^2]`."""
     is_sparse = sparse.issparse(basis)
     centre = 0.0 if is_sparse else np.median(basis[:: len(basis) // 16 + 1], axis=0)
-    near = basis if is_sparse else basis - centre
-    sizes = gamma * _squares(near)
-    parts = [2 * gamma * near, np.full((len(sizes), 1), -gamma), -sizes[:, None]]
-    products = _products(parts[0] if is_sparse else np.hstack(parts))
+    if is_sparse:
+        sizes, products = gamma * _squares(basis), _products(2 * gamma * basis)
+    else:
+        right = np.full((len(basis), basis.shape[1] + 2), -gamma)
+        sizes = gamma * _squares(near := np.subtract(basis, centre, out=right[:, :-2]))
+        near *= 2 * gamma
+        right[:, -1], products = -sizes, _products(right)
 
     def values(X: Matrix) -> Array:
         if is_sparse:

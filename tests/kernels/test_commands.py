@@ -67,3 +67,23 @@ def test_libsvm_is_a_peer():
     solvers = ["kernel", "libsvm", "sklearn"]
     runs = mcopt.bench(problem, solvers, tol=1e-4, accuracies=[1e-2], seeds=[0], progress=False)
     assert [one["status"] for one in runs.records] == ["optimal", "optimal", "refused"]
+
+
+def test_libsvms_precomputed_files(capsys, tmp_path):
+    G, train, test = rbf_kernel(X), np.arange(len(y))[::-3], np.arange(1, len(y), 3)
+
+    def write(name, rows, serial):
+        values = (" ".join(f"{j}:{v!r}" for j, v in enumerate(G[i].tolist(), 1)) for i in rows)
+        lines = (f"{y[i]} 0:{serial(i)} {text}\n" for i, text in zip(rows, values, strict=True))
+        (tmp_path / name).write_text("".join(lines))
+        return tmp_path / name
+
+    files = write("train.svm", train, lambda i: i + 1), write("test.svm", test, lambda i: "?")
+    run(capsys, "fit --kernel precomputed -C 0.1 -o", tmp_path / "model", files[0])
+    assert main(["predict", str(tmp_path / "model"), str(files[1])]) == 0
+    expected = mcopt.MulticlassSVM(C=0.1, kernel="rbf", gamma="auto").fit(X[train], y[train])
+    assert capsys.readouterr().out.split() == list(map(str, expected.predict(X[test])))
+    line = "compare --kernel precomputed --learner multiclass_svm -C 0.1 --test"
+    assert run(capsys, line, files[1], files[0])[0]["score"] == expected.score(X[test], y[test])
+    with pytest.raises(ValueError, match=r"line 2 .* must begin with 0:N"):
+        mcopt.read_data(write("twice.svm", train, lambda i: 1), precomputed=True)

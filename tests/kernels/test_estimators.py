@@ -1,6 +1,7 @@
 """Estimators with `kernel=`, their predictors and their files."""
 
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -92,6 +93,13 @@ def test_far_rows_keep_their_scores(rows):
     data = np.hstack([X[:, 20:24] + 1e8 * (np.arange(len(y)) % 2)[:, None], np.zeros((len(y), 30))])
     model = mcopt.MulticlassSVM(kernel="rbf", gamma=1).fit(rows(data), y)
     assert np.allclose(model.decision_function(rows(data)), model.solution_.kept.scores)
+
+
+def test_a_file_of_version_1_predicts_as_it_did():
+    model = mcopt.load(Path(__file__).with_name("version_1.mcopt"))
+    expected = [[2.010591710393, -0.442020798730], [-1.762394869901, 0.842137108220]]
+    scores = model.decision_function(mcopt.load_data("iris", scale="minmax")[0][[1, 77]])
+    assert np.allclose(scores[:, :2], expected, rtol=0, atol=1e-11)
 
 
 def test_ranker_and_warm_start():

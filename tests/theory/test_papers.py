@@ -10,7 +10,7 @@ def test_paper_is_reproduced_without_outside_data(name, tmp_path):
     found = report.Report(offline=True)
     importlib.import_module(f"papers.{name}").reproduce(found)
     assert not found.failed
-    assert found.tables or name in ("wang_scott", "methods")
+    assert found.tables or name in ("wang_scott", "kernels", "methods")
     page = (report.HERE / f"{name}.md").read_text("utf-8")
     assert all(f"<!-- {table} -->" in page for table in found.tables)
     assert all(f"(figures/{figure}.png)" in page for figure in found.figures)

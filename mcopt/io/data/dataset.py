@@ -1,6 +1,6 @@
 """What the reader returns, and what it must remember to read the next file alike."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -39,6 +39,8 @@ class Schema:
     """The columns of a multilabel `y`."""
     label_base: int | None = None
     """The label that the first of them stands for."""
+    kernel_columns: Sequence[int] | None = None
+    """In LIBSVM's file of a precomputed kernel, the feature that is each training row's."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,7 @@
 import io
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -53,10 +53,14 @@ def is_libsvm(content: bytes, path: Path) -> bool:
 def read_libsvm(content: bytes, options: Options, schema: Schema | None) -> Dataset:
     """Read a training file or, given a schema, one to predict."""
     options.allow_only(*_OPTIONS, kind="a LIBSVM file")
+    is_kernel = schema.kernel_columns is not None if schema else options.precomputed
+    if is_kernel and schema:
+        content = content.replace(b"0:? ", b"0:0 ")  # LIBSVM's guide writes this for a test row
     rows = _Rows(*map(np.concatenate, zip(*_blocks(content), strict=True)))
     if not len(rows.lines):
         raise ValueError("there are no rows of data")
-    base = _index_base(rows, options, schema)
+    is_kernel = is_kernel and (schema is not None or (rows.indices == 0).any())
+    base = 0 if is_kernel else _index_base(rows, options, schema)
     if (low := rows.indices < base).any():
         raise ValueError(
             f"line {rows.line_of(low.argmax())} has feature 0, but features are numbered from 1"
@@ -68,12 +72,19 @@ def read_libsvm(content: bytes, options: Options, schema: Schema | None) -> Data
     X = sparse.csr_array(sparse.csr_matrix(parts, (len(rows.lines), width)))
     X.eliminate_zeros()
     X.sort_indices()
-    if base == 0 and options.index_base is None and not (schema and schema.index_base == 0):
+    kernel_columns = None
+    if is_kernel:
+        X, kernel_columns = _kernel_values(X, rows, schema)
+        width = len(kernel_columns)
+    elif base == 0 and options.index_base is None and not (schema and schema.index_base == 0):
         _refuse_kernel(X)
     if schema and width > schema.features:
         last = schema.features - 1 + base
         log.warning("ignoring features beyond %d, which did not occur in training", last)
-    training, schema = schema is None, schema or Schema(width, index_base=base)
+    training, schema = (
+        schema is None,
+        schema or Schema(width, index_base=base, kernel_columns=kernel_columns),
+    )
     X.resize(X.shape[0], schema.features)
     if not (training or rows.labels.any()):
         return Dataset(X, None, schema)
@@ -156,6 +167,29 @@ def _index_base(rows: _Rows, options: Options, schema: Schema | None) -> int:
     return 1
 
 
+def _kernel_values(X: Any, rows: _Rows, schema: Schema | None) -> tuple[Any, Sequence[int]]:
+    """The values against the training rows, and those rows' numbers, which feature 0 gives."""
+    if schema and schema.kernel_columns is not None:
+        numbers = np.asarray(schema.kernel_columns)
+        if (last := X.shape[1] - 1) < numbers.max():
+            raise ValueError(
+                f"a precomputed kernel needs values against the training rows up to number "
+                f"{numbers.max()}, but the last here is {last}"
+            )
+    else:
+        numbers = X[:, [0]].toarray().ravel()
+        wrong = ~np.isin(numbers, np.arange(1, X.shape[1]))
+        wrong[np.setdiff1d(np.arange(len(numbers)), np.unique(numbers, return_index=True)[1])] = (
+            True
+        )
+        if wrong.any():
+            raise ValueError(
+                f"line {rows.lines[wrong.argmax()]} of a precomputed kernel must begin with 0:N, "
+                "where N is that row's own feature number"
+            )
+    return sparse.csr_array(X[:, numbers.astype(int)].sorted_indices()), tuple(map(int, numbers))
+
+
 def _refuse_kernel(X: Any) -> None:
     """In LIBSVM's file of a Gram matrix, feature 0 gives each row's number among the columns."""
     (n, width), serial = X.shape, X[:, [0]].toarray().ravel()
@@ -165,7 +199,7 @@ def _refuse_kernel(X: Any) -> None:
     if n >= ENOUGH_ROWS or np.allclose(G := X[:, serial.astype(int)].toarray(), G.T, rtol=1e-3):
         raise ValueError(
             "feature 0 numbers the rows, so these are the values of a precomputed kernel, not "
-            "features; train on the features with --kernel, or insist with --index-base 0"
+            "features; say so with --kernel precomputed, or insist with --index-base 0"
         )
 
 

@@ -31,6 +31,7 @@ class Options:
     header: int | None = None
     sheet: Key | None = None
     index_base: int | None = None
+    precomputed: bool | None = None
     multilabel: bool | None = None
     label_base: int | None = None
 
@@ -46,7 +47,7 @@ class Options:
     def allow_only(self, *names: str, kind: str) -> None:
         """Refuse any other option, which would be ignored for this kind of data."""
         for name, value in vars(self).items():
-            if name not in names and value is not None:
+            if name not in (*names, "precomputed") and value is not None:
                 raise ValueError(f"--{name.replace('_', '-')} does not apply to {kind}")
 
     def allow_columns_and(self, *names: str, kind: str) -> None:

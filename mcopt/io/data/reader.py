@@ -65,6 +65,8 @@ def read_data(path: PathLike, *, schema: Schema | None = None, **options: Any) -
     - `header`: the line of column names, or 0 for none.
     - `sheet`: a workbook's sheet, by its name or its number.
     - `index_base`: the number of a LIBSVM file's first feature, 0 or 1.
+    - `precomputed`: the file holds a kernel's values. In LIBSVM's format, feature 0 numbers the
+      training rows, and the result has a column for each of them.
     - `multilabel`: read LIBSVM labels such as `1,4` into a 0/1 matrix `y`.
     - `label_base`: the label of that matrix's first column, 0 or 1.
     - `schema`: a training set's or a model's. The file gets the same features, and needs no labels.

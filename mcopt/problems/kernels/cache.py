@@ -20,8 +20,8 @@ from . import loops
 from .values import Values
 
 GROUP, MOST_GROUPS = 2048, 64  # rows in a group, unless a large class would need more groups
-CHUNK = 2**17  # values that are made at once: they are used before they leave the processor's cache
-STALE = 4  # a full cache is emptied after making so many times its size
+CHUNK = 2**18  # values that are made at once: they are used before they leave the processor's cache
+STALE = 20  # nanoseconds of making values, for each that it can hold, before a cache is emptied
 BATCH, WIDE = (4, 8), 64  # lines made together. Wide rows come from memory, so more share them
 READ = 0.2  # nanoseconds to multiply by a kept value
 
@@ -93,13 +93,21 @@ class Cache:
     def _shared(self, room: int = 0) -> Store:
         """The shared store, with any `room` that is needed. A stale one lives while it is read."""
         asked, size = self.store.asked
-        if asked > (size - room if room else STALE * size):
+        if asked > (size - room if room else STALE * size / self.values.cost):
             self.store = self._empty()
         return self.store
 
     def _store(self, groups: list[int]) -> Store:
         lease = getattr(self.thread, "lease", None)
         return lease.store if lease and lease.groups == groups else self._shared()
+
+    def can_lend(self, rows: int) -> bool:
+        """Whether a few threads can each make and keep all lines among so many rows."""
+        return self.values.is_dense and (self._holds_all or 4 * rows**2 <= self.size)
+
+    @property
+    def _holds_all(self) -> bool:
+        return not self.kinds.any() and 1.05 * len(self.kinds) ** 2 <= self.size  # and a few twice
 
     def lend(self, groups: list[int]) -> tuple[Store, Maker]:
         """A store with room for all lines among these groups, and the means to make dense ones.
@@ -108,7 +116,7 @@ class Cache:
         next problem takes over, since touching fresh memory can cost more than computing it.
         """
         room = int(self.lengths[groups].sum()) ** 2
-        store = shared = self._shared(3 * room)
+        store = shared = self._shared(0 if self._holds_all else 3 * room)
         if self.kinds.any():
             self.thread.lease = lease = self._lease(shared, groups, room)
             store = lease.store
@@ -157,13 +165,23 @@ class Cache:
             if len(missing := (places < 0).nonzero()[0]):
                 lines, new = np.arange(len(missing)), chunk.take(missing)
                 start, fresh = self._reserve(store, len(new) * len(members))
-                self.values.fill(new, members, fresh.reshape(len(new), -1), lines)
+                self._fill(new, g, fresh.reshape(len(new), -1), lines)
                 lines *= len(members)
                 places[missing] = ~lines
                 if start >= 0:  # only now may another thread see them
                     store.places[g, new] = start + lines
             loops.add_lines(store.kept, fresh, places, coef[first : first + step], sums)
         return sums[0] + sums[1]  # type: ignore[no-any-return]
+
+    def _fill(self, rows: Ints, g: int, out: Floats, lines: Ints) -> None:
+        values, length = self.values, out.shape[1]
+        if not values.is_dense:
+            values.fill(rows, self.members[g], out, lines)
+            return
+        tiles = self._tiles[0][self._tiles[1][g] :]
+        loops.group_block(
+            values.X, rows, tiles, length, out.reshape(-1), lines * length, values.formula
+        )
 
     def _reserve(self, store: Store, count: int) -> tuple[int, Floats]:
         """Room for so many values, and its place in the store, or -1 if that is full."""

@@ -99,6 +99,10 @@ class Gram(Map):
             places, axis=1
         )
 
+    def by_group(self, rows: Ints) -> Ints:
+        """These rows in the order in which `block` is fastest."""
+        return rows[self.layout[1][rows].argsort()]
+
     def block(self, rows: Ints) -> Floats:
         """`G[rows, rows]`, as a new array."""
         return self.cache.block(self.layout[0], self.rows[rows])

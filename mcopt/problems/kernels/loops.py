@@ -155,6 +155,17 @@ def dense_block(
         _against_tiles(X, left, packed, start, min(start + step, len(right)), out, firsts, formula)
 
 
+@fused
+def group_block(
+    X: Floats, left: Ints, tiles: Floats, length: int, out: Floats, firsts: Ints, formula: Any
+) -> None:
+    """`dense_block`, against so many rows that are packed already."""
+    d = X.shape[1]
+    for start in range(0, length, span(d)):
+        end = min(start + span(d), length)
+        _against_tiles(X, left, tiles[start * d :], start, end, out, firsts, formula)
+
+
 @intrinsic  # type: ignore[untyped-decorator]
 def _fetch_and_add(_: Any, array: Any, place: Any, amount: Any) -> Any:
     """Add to an integer in an array, in one step that other threads see after earlier ones."""
@@ -177,7 +188,7 @@ def claim(asked: Ints, count: int) -> int:
 @fused
 def make_lines(maker: Any, kept: Floats, places: Ints, g: int, rows: Ints) -> bool:
     """Give `places` the lines of `rows` against group g. False if there is no room for them."""
-    length, d, count = maker.lengths[g], maker.X.shape[1], 0
+    length, count = maker.lengths[g], 0
     new, firsts = maker.spare[0], maker.spare[1]
     for j in rows:
         is_shared = maker.kinds[j] == maker.group_kinds[g]
@@ -189,9 +200,9 @@ def make_lines(maker: Any, kept: Floats, places: Ints, g: int, rows: Ints) -> bo
             if firsts[count] + length > asked[1]:
                 return False
             count += 1
-    for start in range(0, length, span(d)):
-        tiles, end = maker.tiles[maker.starts[g] + start * d :], min(start + span(d), length)
-        _against_tiles(maker.X, new[:count], tiles, start, end, kept, firsts, maker.formula)
+    group_block(
+        maker.X, new[:count], maker.tiles[maker.starts[g] :], length, kept, firsts, maker.formula
+    )
     claim(maker.asked, 0)  # a fence: the values must be seen before their places are
     for k in range(count):
         places[g, new[k]] = firsts[k]

@@ -128,7 +128,8 @@ class Given(Values):
     error = GIVEN_ERROR
 
     def __init__(self, data: Features, kernel: Kernel) -> None:
-        self.X, self.kernel, self.lock = data.matrix, kernel, threading.Lock()
+        self.kernel, self.lock = kernel, threading.Lock()
+        self.X = data.matrix if callable(kernel.kernel) else densified(data.matrix)
         n = data.shape[0]
         if callable(kernel.kernel):
             self.cost = 2 * costs.ENTRY + costs.PRODUCT * data.stored / n

@@ -36,6 +36,15 @@ class Lines(NamedTuple):
     rows: Ints
 
 
+class Limits(NamedTuple):
+    """Where a run ends: at a gap plus a share of the dual, or at a spread, or after some steps."""
+
+    gap: float
+    share: float
+    spread: float
+    steps: int
+
+
 @inline
 def _key(value: float, r: int) -> Any:
     return np.float64(value).view(np.int64) & ~ROW_BITS | r
@@ -167,22 +176,17 @@ def _fetch(state: Floats, lines: Lines, maker: Maker, needed: int, b: float) -> 
 
 @kernel
 def run(
-    state: Floats,
-    lines: Lines,
-    maker: Maker | None,
-    progress: Progress,
-    goal: float,
-    share: float,
-    most: int,
-) -> None:
-    """Step until the gap is `goal` and this `share` of the dual, or for the `most` steps."""
-    each, left = STEP[0] + STEP[1] * state.shape[1], most
+    state: Floats, lines: Lines, maker: Maker | None, progress: Progress, limits: Limits
+) -> float:
+    """Step until a limit is met. Returns the spread of the slopes, which is 0 at the optimum."""
+    each, left = STEP[0] + STEP[1] * state.shape[1], limits.steps
     while True:
         i, _, spread = _measure(state, progress)
-        aim = goal + share * progress.dual
-        if not (progress.gap > aim and left > 0 and spread > 0):
-            return
-        enough, missing = spread * max(aim / progress.gap, 1e-2) / 2, i  # they fall in proportion
+        aim = limits.gap + limits.share * progress.dual
+        if not (progress.gap > aim and left > 0 and spread > limits.spread):
+            return spread
+        enough = spread * max(aim / progress.gap, 1e-2) / 2  # the gap falls in proportion
+        enough, missing = max(enough, 0.9 * limits.spread), i
         while missing >= 0:
             i, missing, count = _steps(state, lines, i, enough, left)
             left, progress.work = left - count, progress.work + count * each
@@ -263,6 +267,12 @@ def exchange(block: Block, progress: Progress, goal: float, budget: float) -> No
         if not (step and net[0]):
             break
     lines = Lines(block.gram.ravel(), (at * q).reshape(1, q), at[:1], np.array([0, q]), at)
-    run(state, lines, None, progress, goal, 0.0, int(budget / (STEP[0] + STEP[1] * q)) + 1)
+    run(
+        state,
+        lines,
+        None,
+        progress,
+        Limits(goal, 0.0, 0.0, int(budget / (STEP[0] + STEP[1] * q)) + 1),
+    )
     unload(state, at, block.alpha, block.scores[0])
     block.b[0] = progress.intercept

@@ -5,6 +5,7 @@ gives its maximum. The way to it may meet a bound. That multiplier is then held,
 inverse by rank one, and the walk goes on. So the dual rises all the way.
 """
 
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -15,13 +16,15 @@ from ...compiled import costs
 from ...compiled.compiler import inline, kernel
 from ...compiled.proximal import FULL
 from ...compiled.table import LOGISTIC, Table
+from ...compiled.threads import blas_threads
 from ...proofs.kernels import INDEFINITE, not_a_kernel
 from .block import Block, Progress, add_contrasts, add_line, measure, violation
 
 RIDGES = 1e-11, 1e-8, 1e-5, 100 * INDEFINITE  # shares of the diagonal, tried until it factors
-LARGEST = 0.65  # unknowns, as a share of the largest working set: under half of its memory
+LARGEST = 0.9  # unknowns, as a share of the largest working set: with `held`, as much memory
 BALANCE = 100.0  # the curvature that stands for balance, in units of `rho`
 BUDGET = 1e4  # and for a row's spent budget, in diagonals. The next pass restores it exactly
+WORTH_THREADS = 3e7  # nanoseconds of a factorisation, past which BLAS gets the cores
 MOST_HELD = 1000  # bounds met in one walk, each of which keeps a vector
 
 
@@ -39,7 +42,9 @@ def newton_step(block: Block, progress: Progress) -> None:
     """Move to the face's maximum, or to that of a part of its boundary."""
     for ridge in RIDGES:
         H, *face = _system(block, progress.packed, ridge)
-        if not len(H) or not lapack.dpotrf(H.T, clean=False, overwrite_a=True)[1]:
+        with blas_threads() if cost(len(H)) > WORTH_THREADS else nullcontext():
+            failed = len(H) and lapack.dpotrf(H.T, clean=False, overwrite_a=True)[1]
+        if not failed:
             _walk(block, progress.packed, H, *face)
             progress.work += cost(len(H))
             return

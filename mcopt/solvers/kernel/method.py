@@ -16,13 +16,17 @@ from ..protocol import Iterate, Run, Step, trace
 from . import ascent, exchange, face, selection
 from .block import Block, Progress, centre, commit
 
-FRESH = 128, 1024  # the fewest and the most rows that join the free ones in a round
+FRESH = 128, 2048  # the fewest and the most rows that join the free ones in a round
+WHOLE = 400  # rows that are one working set: more rounds would cost more than their values
 SMALLEST = 256  # rows that a working set may have, however small the cache
-FORCING = 0.03  # a round aims at this share of the gap that lay outside the last working set
+FORCING = 0.1  # a round aims at this share of the gap that lay outside the last working set
 AIM = 0.5  # the share of tol that the estimated gap must meet, to leave room for rounding
 STRETCH = 0.15  # in shares of tol: weights that much longer leave the free rows clear of the kink
+OPENING_STRETCH = 0.4  # the same for the opening, which has no other error to leave room for
 OPENING = 6  # exchange steps for each row, after which a problem is taken to need Newton's method
+FLAT = 0.01  # of a margin: if a full multiplier moves scores less, this sets the intercept's pace
 CYCLES = 12  # of first-order steps and a Newton step, in a round
+HASTE = 0.2  # once a Newton step was needed, first-order steps get this share of its cost
 MOST_PASSES = 200  # about, in a cycle, where Newton's method cannot help
 PATIENCE = 8  # rounds in which neither bound improves, or refusals, before the solver ends
 REPORT = 2e9, 8  # a run is judged after so many nanoseconds, or so many certificates' if more
@@ -39,7 +43,7 @@ class Rounds:
         self.progress, self.values = Progress.of(is_free=is_free, widest=m), 0.0
         self.exchanges = K == 1 and is_free and self.table.power != LOGISTIC
         self.most = min(max(math.isqrt(self.gram.cache.size), SMALLEST), exchange.ROW_BITS)
-        self.dual, self.gap, self.mass = 0.0, math.inf, 0.0
+        self.dual, self.gap, self.mass, self.patience = 0.0, math.inf, 0.0, 1.0
         if run.start is not None and (start := _multipliers(problem, run.start)) is not None:
             start = problem.risk.reported(problem.risk.repair(start, is_free))
             self.alpha, pull = problem.risk.feasible(start)
@@ -50,19 +54,18 @@ class Rounds:
         """Make the scores afresh, without the rounding that their corrections have left."""
         self.scores = self.gram.product(self.coef).copy()
 
-    def open(self, share: float) -> None:
-        """If all lines would fit in the cache, take exchange steps on all rows at once."""
+    def open(self, tol: float) -> float:
+        """If all lines would fit in the cache, take exchange steps on all rows at once.
+
+        They may end once no row is further from its kink than a stretch of the weights would
+        move it, at a cost of twice that share of the objective. Returns that stretch, or else 0.
+        """
         gram, table, progress, cache = self.gram, self.table, self.progress, self.gram.cache
         groups, at = gram.layout
         ends = np.cumsum([0, *cache.lengths[groups]])
         size = int(ends[-1])
-        if not (
-            self.exchanges
-            and cache.values.is_dense
-            and 2 * size <= math.isqrt(cache.size)
-            and size <= self.most
-        ):
-            return
+        if not (self.exchanges and size <= self.most and cache.can_lend(size)):
+            return 0.0
         (store, maker), rows = cache.lend(groups), [cache.members[g] for g in groups]
         lines = exchange.Lines(
             store.kept, store.places, np.array(groups), ends, np.concatenate(rows)
@@ -75,11 +78,17 @@ class Rounds:
         )
         alpha, scores = self.alpha[:, 0], self.scores[0]
         state = exchange.loaded(size, at, *terms, alpha, scores, cache.values.diagonal[gram.rows])
-        exchange.run(state, lines, maker, progress.packed, 0.0, share, OPENING * size)
+        stretch = min(tol, 1e-2) * OPENING_STRETCH * (table.power == 1 and not self.problem.hard)
+        limits = exchange.Limits(0.0, AIM * tol, 2 * stretch, OPENING * size)
+        spread = exchange.run(state, lines, maker, progress.packed, limits)
         exchange.unload(state, at, alpha, scores)
         self.coef[0], self.b[0] = state[exchange.U].take(at), progress.intercept
         self.dual, self.gap, self.mass = progress.dual, progress.gap, float(alpha.sum())
         self.values += np.count_nonzero(alpha) * size
+        if self.gap <= AIM * tol * self.dual or not spread <= 2 * stretch:
+            return 0.0
+        self.gap = 0.0  # as far as we know: the certificate will tell
+        return float(stretch)
 
     def survey(self) -> None:
         """Estimate the dual objective and the gap, and how urgent each row is."""
@@ -97,10 +106,15 @@ class Rounds:
         """One round. Nothing changes if it is interrupted."""
         support, n_free = int(self.coef.any(axis=0).sum()), int(self.rows[1].sum())
         fresh = min(max(support, FRESH[0]), FRESH[1], self.violators + FRESH[0] // 4)
-        rows = selection.choose(*self.rows, fresh, self.most, self.rng)
+        if len(self.alpha) <= min(WHOLE, self.most):
+            rows, outside = np.arange(len(self.alpha)), 0.0
+            self.gram.times(rows, np.zeros((len(rows), 1)))  # so that the cache keeps the block
+        else:
+            rows = selection.choose(*self.rows, fresh, self.most, self.rng)
+            outside = self.outside if n_free + fresh <= self.most else self.gap
+        rows = self.gram.by_group(rows)
         block, places = self._block(rows)
-        outside = self.outside if n_free + fresh <= self.most else self.gap
-        self._solve(block, max(goal, FORCING * min(outside, self.mass or 1.0)))
+        self._solve(block, goal, outside)
         alpha, coef = self.alpha.copy(), self.coef.copy()
         moved, changes = commit(block, places, alpha, coef)
         self.scores += self.gram.times(moved, changes)
@@ -124,7 +138,8 @@ class Rounds:
         if progress.is_free and not self.exchanges:
             centre(gram, scores, self.net)
         share = exchange.INTERCEPT_SHARE if self.exchanges else ascent.INTERCEPT_SHARE
-        progress.rho = progress.least_rho = share * gram.trace() / len(rows) * progress.is_free
+        size = max(gram.trace() / len(rows), FLAT / table.cap.max())
+        progress.rho = progress.least_rho = share * size * progress.is_free
         progress.epoch, progress.laziness, progress.usual = ascent.EPOCH, 1.0, 0.0
         progress.mass, progress.seed = (
             max(self.mass - alpha.sum(), 0.0),
@@ -133,16 +148,19 @@ class Rounds:
         pairs = Pairs._make((rows, *arrays, table.power, table.centred))
         return Block(pairs, gram, diagonal, targets, alpha, scores, b, self.net.copy()), places
 
-    def _solve(self, block: Block, goal: float) -> None:
-        """First-order steps, and a Newton step whenever they have cost as much as one."""
+    def _solve(self, block: Block, goal: float, outside: float) -> None:
+        """First-order steps, and a Newton step whenever they have cost about as much as one."""
         progress, first_order = (
             self.progress,
             exchange.exchange if self.exchanges else ascent.ascend,
         )
         largest = self.most * face.LARGEST * face.is_quadratic(self.table)
         longest = MOST_PASSES * len(block.alpha) * (costs.PAIR + ascent.LINE * len(block.gram))
+        first_order(block, progress.packed, math.inf, 0.0)  # which measures the block's own gap
+        goal = max(goal, FORCING * min(outside, progress.gap))
         for _ in range(CYCLES):
-            start, budget = progress.work, min(face.cost(len(block.gram) // 2), longest)
+            start = progress.work
+            budget = min(self.patience * face.cost(len(block.gram) // 2), longest)
             while budget > 0:
                 deadline.check()
                 before = progress.work
@@ -150,9 +168,10 @@ class Rounds:
                 if not progress.gap > goal or progress.work == before:
                     return
                 price = face.cost(progress.inside) if progress.inside < largest else math.inf
-                budget = min(price, longest) - (progress.work - start)
+                budget = min(self.patience * price, longest) - (progress.work - start)
             if price < math.inf:
                 face.newton_step(block, progress)
+                self.patience = HASTE
                 if not progress.gap > goal:
                     return
 
@@ -162,7 +181,7 @@ def steps(problem: Problem, run: Run) -> Iterator[Step]:
     state, n, aim = Rounds(problem, run), problem.shape[1], AIM * run.tol
     each = state.gram.cache.values.cost
     refusals, idle, best, reported = 0, 0, (-math.inf, math.inf), 0.0
-    state.open(aim)
+    opening = state.open(run.tol)
     for iteration in range(1, run.max_iter + 1):
         if iteration > 1 or not state.gap <= aim * state.dual:
             if iteration == 1:
@@ -178,6 +197,7 @@ def steps(problem: Problem, run: Run) -> Iterator[Step]:
         # At a large C a row pays dearly for a hair's violation, or for the doubt of rounding.
         dear = state.table.power == 1 and (refusals or state.table.cap.max() > state.mass)
         stretch = 1 + STRETCH * min(run.tol, 1e-2) * (dear and not problem.hard)
+        stretch = 1 + opening if opening and iteration == 1 else stretch
         point = partial(_iterate, state.coef, state.b, state.alpha, stretch)
         yield Step(iteration, state.values / n / n, point, converged or late, converged)
         if ended or refusals >= PATIENCE:
