@@ -1,6 +1,7 @@
 """Five ways to a multiclass SVM, under a tuned RBF kernel."""
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.svm import SVC
 
 import mcopt
@@ -9,13 +10,14 @@ from papers.report import main
 # Each set's C and gamma for the comparison with LIBSVM. The grid is centred on that gamma.
 SETTINGS = {"dna": (8, 2**-6), "satimage": (16, 1), "letter": (16, 4)}
 CS, FACTORS = (1, 8, 64), (1 / 4, 1, 4)
-TUNING_TOL = 1e-3  # about the gap at which LIBSVM ends
+TUNING_ROWS = 5000
+TOL = 1e-3  # about the gap at which LIBSVM ends
 LEARNERS = {
-    "one-vs-all": mcopt.OneVsAll(),
-    "all-vs-all": mcopt.AllVsAll(),
-    "output codes": mcopt.OutputCodes(code="dense"),
-    "Crammer-Singer": mcopt.MulticlassSVM(),
-    "Weston-Watkins": mcopt.ConstraintClassifier(),
+    "one-vs-all": mcopt.OneVsAll(tol=TOL),
+    "all-vs-all": mcopt.AllVsAll(tol=TOL),
+    "output codes": mcopt.OutputCodes(code="dense", tol=TOL),
+    "Crammer-Singer": mcopt.MulticlassSVM(tol=TOL),
+    "Weston-Watkins": mcopt.ConstraintClassifier(tol=TOL),
 }
 
 
@@ -39,19 +41,25 @@ def against_libsvm(report, name, X, y, X_test, y_test):
     }
 
 
+def refitted(title, params, X, y, X_test, y_test):
+    """The test accuracy, and the number of non-zero coefficients."""
+    model = clone(LEARNERS[title]).set_params(kernel="rbf", **params).fit(X, y)
+    return model.score(X_test, y_test), np.count_nonzero(model.coef_)
+
+
 def tuned(name, X, y, *test):
-    learners = {title: one.set_params(tol=TUNING_TOL) for title, one in LEARNERS.items()}
-    gammas = [factor * SETTINGS[name][1] for factor in FACTORS]
+    gammas, step = [factor * SETTINGS[name][1] for factor in FACTORS], -(-len(y) // TUNING_ROWS)
     options = {"kernel": "rbf", "Cs": CS, "gammas": gammas, "inner_folds": 2}
-    for record in mcopt.compare((X, y), learners, test=test, **options).records:
-        error = np.sqrt(record["score"] * (1 - record["score"]) / len(test[1]))
+    for record in mcopt.compare((X[::step], y[::step]), LEARNERS, test=test, **options).records:
+        score, size = refitted(record["learner"], record["params"], X, y, *test)
+        error = np.sqrt(score * (1 - score) / len(test[1]))
         yield {
             "data": name,
             "learner": record["learner"],
-            "accuracy, %": f"{100 * record['score']:.2f} ± {100 * error:.2f}",
+            "accuracy, %": f"{100 * score:.2f} ± {100 * error:.2f}",
             "C": f"{record['params']['C']:g}",
             "gamma": f"{record['params']['gamma']:g}",
-            "coefficients": f"{record['weights']:,}",
+            "coefficients": f"{size:,}",
         }
 
 
