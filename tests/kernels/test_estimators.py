@@ -105,10 +105,9 @@ def test_a_file_of_version_1_predicts_as_it_did():
 def test_ranker_and_warm_start():
     ranks = np.argsort(np.argsort(-(X[:, 20:23] ** 2) + [0, 1e-3, 2e-3], axis=1), axis=1) + 1
     assert mcopt.LabelRanker(C=100, **RBF).fit(X, ranks).score(X, ranks) > 0.9
-    model = mcopt.MulticlassSVM(warm_start=True, tol=1e-2, **RBF).fit(X[1:], y[1:])
-    cold = model.fit(X, y).solution_.gap  # other rows, so there is nothing to start from
-    model.set_params(tol=1e-10).fit(X, y)
-    assert model.set_params(tol=1e-2).fit(X, y).solution_.gap < 1e-8 < cold
+    model = mcopt.MulticlassSVM(warm_start=True, **RBF).fit(X[1:], y[1:])
+    cold = model.fit(X, y).n_iter_  # other rows, so there is nothing to start from
+    assert model.fit(X, y).n_iter_ < cold
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")

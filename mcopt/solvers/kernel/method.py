@@ -107,7 +107,8 @@ class Rounds:
         support, n_free = int(self.coef.any(axis=0).sum()), int(self.rows[1].sum())
         fresh = min(max(support, FRESH[0]), FRESH[1], self.violators + FRESH[0] // 4)
         if len(self.alpha) <= min(WHOLE, self.most):
-            rows, outside = np.arange(len(self.alpha)), 0.0
+            # The goal is a share of the dual, so a first round must estimate that.
+            rows, outside = np.arange(len(self.alpha)), 0.0 if self.dual > 0 else self.gap
             self.gram.times(rows, np.zeros((len(rows), 1)))  # so that the cache keeps the block
         else:
             rows = selection.choose(*self.rows, fresh, self.most, self.rng)
