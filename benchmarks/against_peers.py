@@ -116,7 +116,7 @@ CONTESTS = {
         {1e-6: (3, 1.5)},
         loss="logistic",
         intercept="free",
-        Cs=(1.0, 10.0),
+        Cs=(1.0,),
     ),
     "l1": Contest(
         "L1 logistic: LIBLINEAR `-s 6`",
@@ -125,7 +125,7 @@ CONTESTS = {
         {1e-6: (2, 1)},
         loss="binary_logistic",
         penalty="l1",
-        Cs=(1.0, 10.0),
+        Cs=(1.0,),
     ),
     "cvxpy": Contest(
         "cvxpy with Clarabel, where it finishes",
