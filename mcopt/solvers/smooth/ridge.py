@@ -48,10 +48,11 @@ def steps(problem: Problem, run: Run) -> Generator[Step, None, Iterate | None]:
     square, (low, high) = _usual_square(problem), SINGLE_RANGE
     sizes = square, float(norms.max()) ** 2, cap, problem.penalty.l2
     fits = SINGLE_NOISE * max(cap * square, 1.0) < run.tol and low < min(sizes) <= max(sizes) < high
-    has_no_outlier = row_lengths(problem.features).max() == 1  # or turning would spread its cell
+    # Turning dense data would spread an outlier's cell over every column.
+    rotate = problem.features.is_sparse or row_lengths(problem.features).max() == 1
     start, last = run.start, None
     for number in (np.float32, np.float64)[not fits :]:
-        last = Ridge(problem, Design.of(problem, has_no_outlier, number=number), start, last)
+        last = Ridge(problem, Design.of(problem, rotate, number=number), start, last)
         if (yield from last.steps(run.tol)):
             start = last.iterate()
     return start
