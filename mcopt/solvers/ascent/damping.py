@@ -21,7 +21,7 @@ FAINTEST = 1e-12  # the least share of the strongest energy that counts as usual
 # The first strength is this share of the multipliers' likely total for a class, where a row's
 # is at most its budget, and about ten times what would move its own row's scores by one.
 FIRST_SHARE, LIKELY = 0.04, 10.0
-WARM = 3.5  # near the optimum the multipliers have further to go than their size suggests
+WARM = 3.5  # times a warm start's balanced strength, on principal axes: measured along paths of C
 LARGEST_CHANGE = 2.0  # of the strength, in one epoch
 PATIENCE = 8  # epochs without a better gap, before we blame too much momentum
 MOMENTUM_CUT = 3.0  # of the strength, which is then its ceiling
@@ -118,7 +118,7 @@ def first_damping(state: State) -> tuple[Floats, float]:
     if U.any() and state.alpha.any():  # a warm start: balance the distances from zero
         dual = np.linalg.norm(state.alpha) ** 2 * (energy / shape).sum()
         strength = math.sqrt(dual / (np.einsum("kj,kj->j", U, U) @ shape + TINY))
-        strength *= 0.5 if penalty.l1 else WARM
+        strength *= WARM if design.principal and not penalty.l1 else 0.5
     else:
         square = np.minimum(energy, floor) @ design.ridge or 1.0
         likely = LIKELY * (penalty.l2 / square + penalty.l1 / math.sqrt(square))
