@@ -35,6 +35,7 @@ class Design:
 
     ridge: each column's weight in `|W|^2`: 1, or 0 for a free intercept.
     lengths: 1, or for an outlier about how many times longer than the other rows it is.
+    scattered: how many of the first columns are mostly zeros.
     energy: each column's mean square, with rows divided by their lengths.
     """
 
@@ -46,7 +47,7 @@ class Design:
         self.intercept, self.width, self.free = intercept, d, intercept == "free"
         self.centre = np.zeros(d)
         self.axes: Any = None  # orthonormal columns that span the rows
-        self.principal = False
+        self.principal, self.scattered = False, 0
         if features.is_narrow and number is None:
             self.features: Features = self._in_place(features)
         elif features.is_sparse and features.matrix.nnz < DENSE_ENOUGH * n * d:
@@ -138,6 +139,7 @@ class Design:
         squares = np.zeros(len(shared) + n + block.shape[1])
         first = _project(packed, axis, entry, len(shared), block, data, columns, starts, squares)
         width = max(first + block.shape[1], 1)
+        self.scattered = first
         self.centre, self.energy = centre, squares[:width] / n
         self.energy[first : first + len(energy)] = energy
         turned_features = np.append(full, d)[: len(turn)]

@@ -17,6 +17,8 @@ from ..state import State
 # The shape: each feature's energy, plus a few times a usual one's. So strong features are whitened
 # and the rest treated alike: half of the principal axes, but only the commonest words.
 USUAL_AXIS, USUAL_FEATURE, FLOOR = 0.5, 0.98, 3.0
+# A raw column that is mostly zeros, this far above the usual, would take over its few rows' steps.
+RAW, CONCENTRATED = 1e3, 4.0
 FAINTEST = 1e-12  # the least share of the strongest energy that counts as usual
 # The first strength is this share of the multipliers' likely total for a class, where a row's
 # is at most its budget, and about ten times what would move its own row's scores by one.
@@ -113,6 +115,7 @@ def first_damping(state: State) -> tuple[Floats, float]:
     place = int((USUAL_AXIS if design.principal else USUAL_FEATURE) * (len(energy) - 1))
     floor = FLOOR * (max(np.partition(energy, place)[place], FAINTEST * spread) or 1.0)
     shape = energy + floor
+    shape[np.flatnonzero(energy[: design.scattered] > RAW * floor)] *= CONCENTRATED
     if penalty.over == "spectrum":  # its proximal step takes one step size
         shape[design.ridge > 0] = spread / len(energy) + floor
     if U.any() and state.alpha.any():  # a warm start: balance the distances from zero

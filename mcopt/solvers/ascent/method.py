@@ -6,7 +6,7 @@ import sys
 import numpy as np
 
 from ...compiled import costs
-from ..certifying.steering import STEERING_PRICE
+from ..certifying.steering import steering_price
 from ..protocol import Run, Spacing, Step, trace
 from ..state import State
 from .damping import EASING, FEEBLE, PATIENCE, Columns, Schedule, damp, first_damping
@@ -27,7 +27,8 @@ class Ascent:
         features, U, model = state.features, state.U, state.model
         shape, strength = first_damping(state)
         ridge = model.ridge * (not model.penalty.l1)
-        given = state.design.energy, shape, ridge, model.inverse, STEERING_PRICE / model.sizes
+        prices = steering_price(model.penalty) / model.sizes
+        given = state.design.energy, shape, ridge, model.inverse, prices
         self.columns = Columns._make([*given, *np.zeros((6, len(shape)))])
         is_feeble = float(state.table.cap.mean()) * state.table.top < FEEBLE * model.leverage
         self.schedule = Schedule.of(

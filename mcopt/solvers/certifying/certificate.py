@@ -13,7 +13,7 @@ from ...proofs.rounding import Enclosure
 from ..protocol import Priced
 from . import prices, weights
 from .intercept import intercept_shift
-from .steering import STEERING_PRICE, steering
+from .steering import steering, steering_price
 
 TIE = 1e-14  # of bounds this close, relatively, the later comes from the more accurate iterate
 FINEST, COARSEST = 1e-13, 1e-6  # the range of gaps for which rounding is worth working against
@@ -222,7 +222,9 @@ class Certificate:
         ):
             self._refine_point(tol)
             if self.primal < math.inf:
-                self._refine_bound(tol, 1.0 if last_chance else STEERING_PRICE)
+                self._refine_bound(
+                    tol, 1.0 if last_chance else steering_price(self.problem.penalty)
+                )
 
     def _refine_point(self, tol: float) -> None:
         if self._last_point is not None:

@@ -17,8 +17,14 @@ from ...problems import Problem
 from ...proofs.parts import Minorant
 
 STEERING_PRICE = 1e4  # steering is slow, so a solver must get this much nearer than it would need
+SQUARE_PRICE = 100.0  # the same under a square alone, where only a large column can be stiff
 MIDDLE = 1e-2  # the share of the allowed gap that is negligible
 MOST_EQUATIONS = 1200  # classes times stiff columns; their system takes a tenth of a second
+
+
+def steering_price(penalty: Any) -> float:
+    """That price for this penalty."""
+    return STEERING_PRICE if getattr(penalty, "l1", 1.0) else SQUARE_PRICE
 
 
 def is_stiff(penalty: Any, error: Any, size: Any, objective: float, price: float) -> Any:

@@ -19,6 +19,7 @@ LEAST_RECORDS = 5  # reports, before ascent's price can be measured over their l
 CLEARLY, FAIR_SHARE = 3.0, 0.15
 # While an intercept is eased by this much it is on its way, which may take so many passes.
 TRAVELLING, JOURNEY = 30.0, 500
+FEW_KINKS = 400  # on sparse data, more than this take more steps to find, in proportion
 RUINOUS = 3.0  # a step that costs this many times all the work so far is put off, even if asked for
 NORM_OVERHEAD = 3.0  # a norm's own multiplier makes for about this many times the steps
 
@@ -70,4 +71,5 @@ class Handover:
             del solving["iterative"]  # too ill-conditioned to beat the ascent
             if penalty.over != "entries":
                 solving.pop("pairs", None)
-        return around + min(solving.values(), default=math.inf)
+        crowding = max(rank / FEW_KINKS, 1.0) if state.features.is_sparse else 1.0
+        return crowding * (around + min(solving.values(), default=math.inf))
