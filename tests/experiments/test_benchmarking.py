@@ -53,7 +53,7 @@ def hangs(problem, rng):
 
 @pytest.fixture(scope="module")
 def table(problem):
-    solvers = {"ours": "auto", "<mine> & $co": descent, "peer": "sklearn", "other": "rehline"}
+    solvers = {"ours": "newton", "<mine> & $co": descent, "peer": "sklearn", "other": "rehline"}
     return mcopt.bench(problem, solvers, seeds=[3, 4], max_iter=200, callback=watch)
 
 
