@@ -21,9 +21,9 @@ def ocr(folder, folds):
     return [X[i] for i in chosen], [y[i] for i in chosen]
 
 
-def conll(folder, part="train", columns=None):
-    """Sentences, their chunk labels, and the features' `columns`. A test part takes the others'."""
-    text = gzip.decompress((Path(folder) / "structured" / f"conll2000.{part}.txt.gz").read_bytes())
+def conll(folder):
+    """The training sentences as sparse 0/1 rows, and their chunk labels."""
+    text = gzip.decompress((Path(folder) / "structured" / "conll2000.train.txt.gz").read_bytes())
     sentences = [
         [line.split() for line in s.splitlines()] for s in text.decode().strip().split("\n\n")
     ]
@@ -36,10 +36,9 @@ def conll(folder, part="train", columns=None):
         for s in sentences
         for t in range(len(s))
     ]
-    if columns is None:
-        seen = dict.fromkeys(name for token in names for name in token)
-        columns = {name: column for column, name in enumerate(seen)}
-    rows = [sorted(columns[name] for name in token if name in columns) for token in names]
+    seen = dict.fromkeys(name for token in names for name in token)
+    columns = {name: column for column, name in enumerate(seen)}
+    rows = [sorted(columns[name] for name in token) for token in names]
     pointers = np.cumsum([0, *map(len, rows)])
     entries = (
         np.ones(pointers[-1]),
@@ -51,4 +50,4 @@ def conll(folder, part="train", columns=None):
         np.cumsum([0, *map(len, sentences)]),
     )
     chains = [X[first:end] for first, end in pairwise(ends)]
-    return chains, [[token[2] for token in s] for s in sentences], columns
+    return chains, [[token[2] for token in s] for s in sentences]

@@ -108,7 +108,7 @@ def memory(sets):
 
 
 def main(folder: str, *names: str) -> None:
-    sets = {name: DATA[name](folder)[:2] for name in [n for n in DATA if n in names] or DATA}
+    sets = {name: DATA[name](folder) for name in [n for n in DATA if n in names] or DATA}
     parts = hinge, logistic, memory
     for part in [part for part in parts if part.__name__ in names] or parts:
         part(sets)

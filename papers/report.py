@@ -23,6 +23,7 @@ PAPERS = (
     "constraint",
     "kernels",
     "gallery",
+    "ocr",
     "methods",
 )
 PAPERS += ("your_paper",)

@@ -33,7 +33,8 @@ def run(args: argparse.Namespace) -> int:
     """Print the predictions, and the accuracy if the data has labels."""
     model = io.load(args.model)
     if not isinstance(model.predictor, Classifier):
-        raise ValueError(f"{args.model} ranks labels; use it in Python, through mcopt.load")
+        job = "ranks labels" if hasattr(model.predictor, "intercept") else "has structured outputs"
+        raise ValueError(f"{args.model} {job}; use it in Python, through mcopt.load")
     if args.probabilities:
         model.predict_proba(np.empty((0, model.schema.features)))  # Refuse before any output.
     data = options.dataset(args, schema=model.schema)

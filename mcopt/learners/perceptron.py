@@ -74,7 +74,7 @@ class Perceptron(Classifier):
         return mode, max_iter, np.random.default_rng(seed_of(self.random_state))
 
     def _fit_structured(self, X: Any, y: Any) -> Self:
-        """Collins's perceptron. The problem only reads the examples, and is never solved."""
+        """The problem only reads the examples, and is never solved."""
         self._forget()
         _, max_iter, rng = self._options()
         if self.keep_updates:

@@ -87,11 +87,11 @@ def _block(x: Any, i: int, unit: str) -> Matrix:
 
 def _joined(blocks: list[Any]) -> Matrix:
     """`sparse.vstack`, without its checks on each of thousands of small blocks."""
-    ends = np.cumsum([0, *(len(block.data) for block in blocks)])
+    ends = np.cumsum([0, *(block.nnz for block in blocks)])
     pointers = np.concatenate([[0], *(block.indptr[1:] for block in blocks)])
     pointers[1:] += np.repeat(ends[:-1], [len(block.indptr) - 1 for block in blocks])
-    data = np.concatenate([block.data for block in blocks], dtype=float)
-    indices = np.concatenate([block.indices for block in blocks])
+    data = np.concatenate([block.data[: block.nnz] for block in blocks], dtype=float)
+    indices = np.concatenate([block.indices[: block.nnz] for block in blocks])
     matrix = sparse.csr_array((data, indices, pointers), (len(pointers) - 1, blocks[0].shape[1]))
     matrix.check_format()
     return matrix

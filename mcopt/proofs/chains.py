@@ -108,23 +108,29 @@ def slopes(chains: Chains, caps: Floats, scores: Floats) -> tuple[Enclosure, Flo
     result, A = np.zeros((T + K, K)), scores[T:]
     moved = _step_error(chains, A) + 32 * UNIT * np.abs(scores[:T]).max(axis=1)
     moved[1:] = np.maximum(moved[1:], moved[:-1])  # a step also handles the row before it
-    shares = np.expm1(np.minimum(3 * up(np.add.reduceat(moved, chains.starts[:-1]), T), 1.0))
+    in_logs = np.zeros(T, bool)
 
     def run(part: slice) -> Floats:
         own = Chains(chains.starts[part.start : part.stop + 1], chains.labels, chains.cost)
         room, moves = np.empty((2, lengths[part].max(), K)), np.zeros((3, K, K))
-        _slopes(own, scores, _factors(A), caps[part], result, room, moves)
+        _slopes(own, scores, _factors(A), caps[part], result, in_logs, room, moves)
         return moves
 
     parts = [part for part in split(len(caps), T * K * K) if part.start < part.stop]
     taken, missed, _ = sum(in_parallel(run, parts), np.zeros((3, K, K)))
     result[T:] = taken - missed
+    # A step back multiplies and adds the very numbers that the step forward did, unless it had to
+    # go through logarithms.
+    steps = gamma(2 * K + 8) + 3 * moved * in_logs
+    shares = np.expm1(np.minimum(up(np.add.reduceat(steps, chains.starts[:-1]), T), 1.0))
     error = np.r_[
         2 * np.repeat(shares, lengths) * np.abs(result[:T]).sum(axis=1),
         2 * (shares.max() + gamma(T + K * K)) * (taken + missed).sum(axis=1),
     ]
     underflow = T * K * K * float(caps.max()) * TINY / FAINT
-    return Enclosure(result, up(error, K) + underflow), np.r_[moved, np.zeros(K)]
+    return Enclosure(result, up(error, K) + underflow), np.r_[
+        moved, np.full(K, _step_error(chains, A))
+    ]
 
 
 def tangent(chains: Chains, caps: Floats, scores: Floats) -> Minorant | None:
@@ -242,6 +248,7 @@ def _slopes(
     M: Floats,
     caps: Floats,
     result: Floats,
+    in_logs: Ints,
     room: Floats,
     moves: Floats,
 ) -> None:
@@ -264,13 +271,14 @@ def _slopes(
             peak = _combine(forward[t], forward[t, :0], False)
             for k in range(K):
                 forward[t, k] -= peak
+        in_logs[first + length - 1] = True
         whole = _combine(forward[length - 1], forward[0, :0], True)
         for k in range(K):
             result[first + length - 1, k] = caps[i] * math.exp(forward[length - 1, k] - whole)
         for t in range(length - 1, -1, -1):
             marginal, right = result[first + t], y[first + t]
             if t:
-                _pairs(forward[t - 1], A, M, sums[t], marginal, spare)
+                in_logs[first + t] |= _pairs(forward[t - 1], A, M, sums[t], marginal, spare)
                 for j in range(K):
                     for k in range(K):
                         result[first + t - 1, j] += spare[j, k]
@@ -290,9 +298,9 @@ def _slopes(
 @strict
 def _pairs(
     before: Floats, A: Floats, M: Floats, sums: Floats, marginal: Floats, out: Floats
-) -> None:
-    """`out[j, k]`: the weight of class k here, times the chance of j before it."""
-    K = len(A)
+) -> bool:
+    """`out[j, k]`: the weight of class k here, times the chance of j before. Is a sum faint?"""
+    K, faint = len(A), False
     for k in range(K):
         sums[k] = -1.0 if sums[k] < FAINT else 1 / sums[k]
     for j in range(K):
@@ -301,9 +309,10 @@ def _pairs(
             out[j, k] = share * M[j, k] * sums[k] * marginal[k]
     for k in range(K):
         if sums[k] < 0:
-            whole = _combine(before, A[:, k], True)
+            whole, faint = _combine(before, A[:, k], True), True
             for j in range(K):
                 out[j, k] = math.exp(before[j] + A[j, k] - whole) * marginal[k]
+    return faint
 
 
 @strict

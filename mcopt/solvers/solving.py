@@ -41,8 +41,8 @@ def solve(
 ) -> Solution:
     """Solve `problem` until its certified gap is at most `tol`.
 
-    solver: "auto", "newton", "coordinate", "smoothing", "interior", "subgradient", an installed
-        cvxpy solver such as "clarabel", settings, or a generator function `(problem, rng)`.
+    solver: "auto", "newton", "coordinate", "smoothing", "interior", "structured", "subgradient",
+        an installed cvxpy solver such as "clarabel", settings, or a generator `(problem, rng)`.
     tol: 1e-6 by default; 1e-2 for the subgradient solver and users' own; 1e-3 for a custom loss
         on the fast path. 0 runs out the budget, without a warning.
     max_time: in seconds, not counting compilation. max_iter: in the solver's outer steps.

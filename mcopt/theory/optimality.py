@@ -70,6 +70,8 @@ def kkt(problem: Problem, solution: Any, *, tol: float = 1e-6) -> KKTReport:
     solution: a `Solution`, or `(coef, intercept)`, which `mcopt.certify` gives multipliers.
     Its weights, multipliers and prices are read; and its `dual`, if any part is in cvxpy.
     """
+    if hasattr(problem, "structure"):
+        raise ValueError("kkt does not take structured outputs; `certify` grades weights for them")
     if not isinstance(solution, Solution):
         solution = certify(problem, *(solution if isinstance(solution, tuple) else (solution,)))
     W, b = problem.point(solution.coef, solution.intercept)

@@ -1,7 +1,7 @@
 """The certificate against enumeration in 60 digits, which shares no code with it."""
 
 import math
-from decimal import Decimal
+from decimal import Decimal, localcontext
 
 import numpy as np
 import pytest
@@ -111,3 +111,22 @@ def test_a_solver_cannot_raise_the_bound_with_false_multipliers(structure):
             yield best.coef, None, [[(z, 5 * a) for z, a in entry] for entry in best.multipliers]
 
     assert best.dual / 2 < mcopt.solve(problem, greedy, warn=False).dual <= best.primal
+
+
+@pytest.mark.parametrize("size", [1, 30, 1000])
+def test_a_chains_slopes_are_within_their_stated_error(size):
+    """They are those of nearby scores, and a slope moves by at most twice what a score does."""
+    K, T = 3, 5
+    rng = np.random.default_rng(size)
+    scores, y = size * rng.normal(size=(T + K, K)), rng.integers(K, size=T)
+    chain = proofs.Chains(np.array([0, T]), y, np.zeros((K, K)))
+    (slopes, error), moved = proofs.slopes(chain, np.ones(1), scores)
+    counts = np.zeros((K**T, T + K, K), int)
+    for own, z in zip(counts, outputs := examples.Unlisted(K).every(y), strict=True):
+        np.add.at(own, ([*range(T), *np.add(z[:-1], T)], z + z[1:]), 1)
+    with localcontext(prec=60):
+        terms = np.array([(own * examples.exact(scores)).sum().exp() for own in counts])
+        true = np.tensordot(terms / terms.sum(), counts - counts[outputs.index(y.tolist())], 1)
+        wrong = abs(true - examples.exact(slopes)).sum(axis=1).astype(float)
+    assert (wrong <= error + 2 * T * moved.sum()).all()
+    assert error.max() < 1e-12 * size * 100

@@ -228,6 +228,14 @@ def test_it_prints_as_its_mathematics():
     )
 
 
+def test_a_long_chain_is_proved_despite_its_rounding():
+    rng = np.random.default_rng(0)
+    y = np.cumsum(rng.random(5000) < 0.2) % 3
+    X = np.eye(3)[y] + rng.normal(size=(len(y), 3))
+    for loss in ("hinge", "logistic"):
+        assert mcopt.solve(mcopt.structured([X], [y], "chain", loss), tol=2e-8).status == "optimal"
+
+
 def test_a_chains_statement_grows_in_proportion_to_its_length():
     def size(length):
         problem = mcopt.structured([np.ones((length, 2))], [np.arange(length) % 3], "chain")

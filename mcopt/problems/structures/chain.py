@@ -12,8 +12,11 @@ from ...proofs.chains import Chains, Stretches
 from ...proofs.parts import Minorant
 from ...proofs.rounding import Enclosure
 from ..features import Features
+from ..memory import require_memory
 from .risk import Multipliers, Weighted, spans
 from .stacked import Joint, StackedRisk, packed
+
+LABEL_BYTES = 32  # in arrays, a list and a tuple
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +42,8 @@ class OnStretches(Multipliers):
     def each(self) -> Iterator[Weighted]:
         """Whole labellings. Each stretch lays its weights along a line, which all then cut up."""
         a, starts = self.places, self.chains.starts
+        positions = np.diff(a.starts) @ np.diff(starts)[a.examples]
+        require_memory(LABEL_BYTES * float(positions), "listing these chains' whole labellings")
         cuts = np.flatnonzero(np.diff(a.examples) | self.apart) + 1
         for group in np.split(np.arange(len(a.firsts)), cuts) if len(a.firsts) else []:
             i, ends = (

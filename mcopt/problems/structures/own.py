@@ -7,6 +7,7 @@ which is valid whichever they are. Its upper bound takes `argmax` at its word.
 import copy
 import math
 import numbers
+import uuid
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -101,7 +102,7 @@ class Own(StructuredRisk):
         self.structure, self.X, self.y, self.numbers, self.size = structure, X, y, numbers, 0
         self.right = [self.vector(i, output) for i, output in enumerate(y)]
         self.features, self.at_zero = Identity(self.size), np.zeros(len(y))
-        self.owner = hash(tuple(hash(values.tobytes()) for _, values in self.right))
+        self.owner = uuid.uuid4().int  # an output of one problem need not be one of another
         for i, output in enumerate(y):
             if cost := self.cost(i, output):
                 raise ValueError(

@@ -13,8 +13,8 @@ Iteration, for the hinge. Few outputs carry a multiplier, so a round works on a 
 Once the sweeps have cost as much as a few exact solves of the set would, each round solves it
 exactly instead. The logistic loss is smooth, and takes L-BFGS.
 
-Sources. Keeping and reusing outputs is the working set of Tsochantaridis et al. (2005). Moving
-weight between two of them is the pairwise step of Osokin et al. (2016).
+Sources. A block for each example is from Lacoste-Julien, Jaggi, Schmidt and Pletscher (2013).
+Osokin et al. (2016) keep outputs for reuse, and move weight between pairs of them.
 
 Ours. Cutting a chain's labellings into stretches that are mixed independently; and the damping of
 `solvers.ascent`, whose momentum carries over from one working set to the next.

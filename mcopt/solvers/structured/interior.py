@@ -29,12 +29,13 @@ UNTIDY = 100  # by how much the gap may grow, to leave out multipliers that belo
 SOUND = 1e-3  # the error in the matrix's least eigenvalue, 1, up to which it may be formed
 
 
-def interior_work(blocks: Blocks, size: int) -> float:
-    """About what `optimum` would cost with so many weights."""
+def interior_work(joint: Joint, blocks: Blocks) -> float:
+    """About what `differences` and `optimum` would cost."""
     rows = len(blocks.cost) + len(blocks.caps)
-    rank = min(size, rows)
+    rank = min(joint.shape[1], rows)
     step = 2 * costs.gram(rank, rows) + costs.cholesky(rank) + costs.ENTRY * rows * (rank + 20)
-    return USUAL_STEPS * (step + 8 * costs.CALL)
+    entries = blocks.terms[-1] * joint.rows.stored / joint.rows.shape[0]
+    return float(costs.PAIR * entries + USUAL_STEPS * (step + 8 * costs.CALL))
 
 
 def differences(joint: Joint, blocks: Blocks) -> Any:

@@ -58,7 +58,7 @@ class Rounds:
         for iteration in itertools.count(1):
             oracle.admit(kept)
             blocks = expanded(oracle.examples, oracle.working, self.caps[oracle.working.examples])
-            exactly = exactly or spent > interior_work(blocks, len(self.state))
+            exactly = exactly or spent > interior_work(self.oracle.joint, blocks)
             if not len(blocks.caps):
                 self.state, dual, work = np.zeros(len(self.state)), 0.0, 0.0
             elif exactly:
@@ -99,7 +99,9 @@ class Rounds:
         caps = np.minimum(blocks.caps, HEADROOM * (blocks.alpha.max() or HUGE))
         self.state = optimum(Z, blocks, caps, self.state, max(FINER * self.run.tol, FINEST))
         pull = blocks.alpha @ Z
-        return blocks.alpha @ blocks.cost - pull @ pull / 2, interior_work(blocks, len(self.state))
+        return blocks.alpha @ blocks.cost - pull @ pull / 2, interior_work(
+            self.oracle.joint, blocks
+        )
 
     def _iterate(self, state: Floats, multipliers: Any) -> Iterate:
         return Iterate(self.oracle.outward(state), np.zeros(1), multipliers)
