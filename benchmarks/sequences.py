@@ -13,10 +13,8 @@ WINDOW = -1, 0, 1  # a token's features are the word and the tag at each of thes
 def ocr(folder, folds):
     """Handwritten words from some folds: 128 pixels for each letter, and no constant feature."""
     with np.load(Path(folder) / "structured" / "ocr.npz") as data:
-        cuts, chosen = (
-            np.cumsum(data["lengths"])[:-1],
-            np.flatnonzero(np.isin(data["folds"], folds)),
-        )
+        cuts = np.cumsum(data["lengths"])[:-1]
+        chosen = np.flatnonzero(np.isin(data["folds"], folds))
         X, y = np.split(data["X"].astype(float), cuts), np.split(data["y"], cuts)
     return [X[i] for i in chosen], [y[i] for i in chosen]
 
@@ -45,9 +43,7 @@ def conll(folder):
         np.concatenate(rows).astype(np.int32),
         pointers.astype(np.int32),
     )
-    X, ends = (
-        sparse.csr_array(entries, (len(rows), len(columns))),
-        np.cumsum([0, *map(len, sentences)]),
-    )
+    X = sparse.csr_array(entries, (len(rows), len(columns)))
+    ends = np.cumsum([0, *map(len, sentences)])
     chains = [X[first:end] for first, end in pairwise(ends)]
     return chains, [[token[2] for token in s] for s in sentences]

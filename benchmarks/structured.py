@@ -75,10 +75,8 @@ def logistic(sets):
     ratios = []
     for name, data in sets.items():
         for C in LOGISTIC:
-            mine, problem = (
-                ours(data, "logistic", C, 1e-6),
-                mcopt.structured(*data, "chain", "logistic", C),
-            )
+            mine = ours(data, "logistic", C, 1e-6)
+            problem = mcopt.structured(*data, "chain", "logistic", C)
             goal = mine.primal * (1 + 1e-6)  # at least as easy as 1e-6 above the optimum
             seconds, iterations, reached = structured_peers.crfsuite(
                 problem, goal, LIMITS["logistic"]

@@ -226,10 +226,8 @@ class ChainPredictor(StructuredPredictor):
         """The rows that follow another, in batches: many chains advance one position together."""
         lengths, batch = np.diff(starts), max(BLOCK_SIZE // len(self.classes) ** 2, 1)
         for position in range(1, lengths.max()):
-            starts, lengths = (
-                starts[: len(lengths)][lengths > position],
-                lengths[lengths > position],
-            )
+            starts = starts[: len(lengths)][lengths > position]
+            lengths = lengths[lengths > position]
             for first in range(0, len(starts), batch):
                 yield starts[first : first + batch] + position
 

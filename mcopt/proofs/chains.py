@@ -60,11 +60,9 @@ def losses(chains: Chains, logistic: bool, scores: Enclosure, side: int) -> Floa
     """Each chain's loss, to a few roundings: its most (`side` 1), its least (-1), or neither."""
     values, errors = np.ascontiguousarray(scores.value), scores.error.max(axis=1)
     (T, K), n = (len(chains.labels), len(chains.cost)), len(chains.starts) - 1
-    wrong, doubt, M = (
-        np.empty(n),
-        np.empty(n),
-        _factors(values[T:]) if logistic else np.empty((0, 0)),
-    )
+    wrong = np.empty(n)
+    doubt = np.empty(n)
+    M = _factors(values[T:]) if logistic else np.empty((0, 0))
 
     def run(part: slice) -> None:
         own = Chains(chains.starts[part.start : part.stop + 1], chains.labels, chains.cost)

@@ -113,10 +113,8 @@ def _recursion(problem: Any, w: Any, xi: Any) -> list[Any]:
     scores, m = cp.Variable(T * K), cp.Variable(T * K)
     product = problem.X @ cp.reshape(w[: K * d], (K, d), "C").T
     links = [scores == cp.vec(product, "C")]
-    gain, example = (
-        scores + problem.cost[y].ravel(),
-        np.repeat(np.arange(len(starts) - 1), np.diff(starts)),
-    )
+    gain = scores + problem.cost[y].ravel()
+    example = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
     right = _sums(example) @ scores[np.arange(T) * K + y]
     first, last = (
         (ends[:, None] * K + np.arange(K)).ravel() for ends in (starts[:-1], starts[1:] - 1)
@@ -185,10 +183,8 @@ def _direct(problem: Any, listed: Lists) -> Any:
 
 def _dual(problem: Any, listed: Lists) -> Any:
     """Each example spreads its `C u_i` over its outputs."""
-    alpha, caps = (
-        cp.Variable(len(listed.cost), name="alpha", nonneg=True),
-        problem.C * problem.weights,
-    )
+    alpha = cp.Variable(len(listed.cost), name="alpha", nonneg=True)
+    caps = problem.C * problem.weights
     value = listed.cost @ alpha - cp.sum_squares(listed.rows.T @ alpha) / 2
     if problem.logistic:
         value -= cp.sum(cp.rel_entr(alpha, caps[listed.examples]))

@@ -20,10 +20,8 @@ def to_latex(problem: Any) -> str:
 
 
 def _title(problem: Any) -> str:
-    name, structure = (
-        "Conditional random field" if problem.logistic else "Structured SVM",
-        problem.structure,
-    )
+    name = "Conditional random field" if problem.logistic else "Structured SVM"
+    structure = problem.structure
     sizes = {"example": len(problem.rows)}
     if not isinstance(structure, str):
         name += f" on {type(structure).__name__}"

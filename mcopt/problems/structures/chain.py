@@ -46,10 +46,8 @@ class OnStretches(Multipliers):
         require_memory(LABEL_BYTES * float(positions), "listing these chains' whole labellings")
         cuts = np.flatnonzero(np.diff(a.examples) | self.apart) + 1
         for group in np.split(np.arange(len(a.firsts)), cuts) if len(a.firsts) else []:
-            i, ends = (
-                a.examples[group[0]],
-                [np.cumsum(self.weights[a.starts[s] : a.starts[s + 1]]) for s in group],
-            )
+            i = a.examples[group[0]]
+            ends = [np.cumsum(self.weights[a.starts[s] : a.starts[s + 1]]) for s in group]
             marks = np.unique(np.concatenate([[0.0], *ends]))
             labels = np.tile(self.chains.labels[starts[i] : starts[i + 1]], (len(marks) - 1, 1))
             for s, own in zip(group, ends, strict=True):
@@ -174,10 +172,8 @@ class Chain(StackedRisk):
         pairs = zip(examples, labellings, strict=True)
         kept = np.flatnonzero([(z != y[starts[i] : starts[i + 1]]).any() for i, z in pairs])
         own, counts = np.unique(examples[kept].astype(np.int64), return_counts=True)
-        lengths, labels = (
-            np.diff(starts)[own],
-            np.concatenate([y[:0], *(labellings[r] for r in kept)]),
-        )
+        lengths = np.diff(starts)[own]
+        labels = np.concatenate([y[:0], *(labellings[r] for r in kept)])
         ends = (np.cumsum(np.r_[0, sizes]) for sizes in (counts, counts * lengths))
         return self.on_stretches(Stretches(own, starts[own], lengths, *ends, labels, weights[kept]))  # type: ignore[call-arg]
 
@@ -186,10 +182,8 @@ class Chain(StackedRisk):
         if self.logistic:
             return self.touching(W)
         pairs = list(self._pairs(entries))
-        examples, weights = (
-            np.array([p.example for p in pairs]),
-            np.array([p.weight for p in pairs]),
-        )
+        examples = np.array([p.example for p in pairs])
+        weights = np.array([p.weight for p in pairs])
         return self.on_labellings(examples, [self._numbered(*p[:2]) for p in pairs], weights)
 
     def accepts(self, multipliers: Any) -> bool:

@@ -25,11 +25,9 @@ class Joint(Map):
 
     def __init__(self, rows: Features, K: int, chain: bool) -> None:
         self.rows, self.K, self.extra, (T, d) = rows, K, K * chain, rows.shape
-        self.shape, self.cut, self.is_sparse = (
-            (T + self.extra, K * (d + self.extra)),
-            K * d,
-            rows.is_sparse,
-        )
+        self.shape = (T + self.extra, K * (d + self.extra))
+        self.cut = K * d
+        self.is_sparse = rows.is_sparse
         self.stored = K * rows.stored
 
     @cached_property

@@ -64,14 +64,11 @@ class Ascent:
         Returns the mean of the states, the dual objective, and the work.
         """
         joint, state = self.oracle.joint, self.state
-        X, room, everything = (
-            joint.rows.packed,
-            Scratch.of(blocks, joint.K),
-            np.arange(len(blocks.caps)),
-        )
-        visits = (blocks.terms[1::2] - blocks.terms[:-1:2]) * (
-            costs.PAIR + 3 * costs.score(joint.rows)
-        )
+        X = joint.rows.packed
+        room = Scratch.of(blocks, joint.K)
+        everything = np.arange(len(blocks.caps))
+        per_term = costs.PAIR + 3 * costs.score(joint.rows)
+        visits = per_term * np.diff(blocks.terms)[::2]
         views = self._views(state), self._views(self.zero)
         before, alpha, work, done, weight = self.anchor.copy(), blocks.alpha.copy(), 0.0, 0, 0.0
         while True:
@@ -90,9 +87,8 @@ class Ascent:
 
     def _shuffled(self, chosen: Ints) -> Ints:
         size = TOGETHER if len(chosen) > CACHED else 1
-        places = (
-            size * self.rng.permutation(-(-len(chosen) // size))[:, None] + range(size)
-        ).ravel()
+        runs = size * self.rng.permutation(math.ceil(len(chosen) / size))
+        places = np.add.outer(runs, range(size)).ravel()
         return chosen.take(places[places < len(chosen)])
 
     def _lines(self, factors: Weights, *states: Floats) -> Iterator[Any]:
@@ -114,14 +110,10 @@ class Ascent:
         _adjust(self.schedule.packed, gap, primal, BALANCE * travel(blocks, change))
         old = self.damping
         self._damp()
-        carried = Weights(
-            *((1 + damping) * metric for damping, metric in zip(old, self.metric, strict=True))
-        )
-        for state, anchor, factor in zip(
-            self._views(self.state), self._views(self.anchor), carried, strict=True
-        ):
+        parts = self._views(self.state), self._views(self.anchor), old, self.metric
+        for state, anchor, damping, metric in zip(*parts, strict=True):  # keep `Z' alpha`
             state -= anchor
-            state *= factor
+            state *= (1 + damping) * metric
             state += anchor
         return float(blocks.alpha @ blocks.cost - square / 2)
 

@@ -17,6 +17,7 @@ from ...compiled.structures import Examples
 from ...proofs.chains import Stretches
 
 MOST_TERMS = 32  # for each rival. The pairs of terms grow as their square, and probing does not
+FULL = 1e-14  # a block that leaves less than this share of its cap has reached it
 EXACTNESS = 0.1  # a visit ends once the steepest exchange has fallen to this share of the first
 
 
@@ -69,87 +70,91 @@ class Scratch(NamedTuple):
         return cls(*numbers, np.full(K, -1), np.empty(terms, np.int64))
 
 
+class Listing(NamedTuple):
+    """The terms so far, and a pair of `uses` for each position and transition of each rival.
+
+    A pair is the rival's own term, and the right output's in its place. `slots[j, k]` is the latest
+    term of that transition, and `slots[K, k]` of that class.
+    """
+
+    rows: Ints
+    classes: Ints
+    uses: Ints
+    slots: Ints
+
+
 @kernel
 def expanded(examples: Examples, a: Stretches, caps: Floats) -> Blocks:
     """The blocks of a working set. In a list of candidates, a rival's one label is its row."""
-    n, K, y = len(a.firsts), examples.cost.shape[1], examples.labels
-    size = 2 * (len(a.labels) + a.lengths.sum()) + len(a.weights) + n
+    n, K, cost = len(a.firsts), examples.cost.shape[1], np.zeros(len(a.weights))
+    most = 2 * (len(a.labels) + a.lengths.sum()) + len(cost) + n
+    rows, classes = np.empty(most, np.int32), np.empty(most, np.uint32)
+    uses = np.empty((2, 2 * len(a.labels) + len(cost)), np.int32)
+    listing = Listing(rows, classes, uses, np.full((K + 1, K), -1))
     terms, places = np.zeros(2 * n + 1, np.int64), np.zeros((n + 1, 2), np.int64)
-    rows, classes, cost = (
-        np.empty(size, np.int32),
-        np.empty(size, np.uint32),
-        np.zeros(len(a.weights)),
-    )
-    uses, slots = np.empty((2, 2 * len(a.labels) + len(cost)), np.int32), np.full((K + 1, K), -1)
-    p = u = 0
-    for b in range(n):  # `uses` notes pairs of terms: a rival's own, and the right one in its place
-        i, first, length, low = a.examples[b], a.firsts[b], a.lengths[b], a.starts[b]
-        m, before, after = (
-            a.starts[b + 1] - low,
-            first > examples.starts[i],
-            first + length < examples.starts[i + 1],
-        )
-        for t in range(length):
-            right = p
-            rows[p], classes[p], p = (
-                (first + t, y[first + t], p + 1) if examples.chain else (y[i], 0, p + 1)
-            )
-            slots[K, classes[right]] = right
-            for r in range(m):
-                label = a.labels[a.offsets[b] + r * length + t]
-                row, k = (first + t, label) if examples.chain else (label, 0)
-                cost[low + r] += examples.cost[y[row] if examples.chain else row, k]
-                if slots[K, k] < right or not examples.chain:
-                    rows[p], classes[p], slots[K, k], p = row, k, p, p + 1
-                uses[0, u], uses[1, u], u = slots[K, k], right, u + 1
-        terms[2 * b + 1] = p
-        for t in range(1 - before, (length + after) * examples.chain):
-            for r in range(m):
-                at = a.offsets[b] + r * length + t
-                for side in range(2):
-                    j = a.labels[at - 1] if t > 0 and not side else y[first + t - 1]
-                    k = a.labels[at] if t < length and not side else y[first + t]
-                    if slots[j, k] < terms[2 * b + 1]:
-                        rows[p], classes[p], slots[j, k], p = j, k, p, p + 1
-                    uses[side, u] = slots[j, k]
-                u += 1
-        terms[2 * b + 2] = p
-        places[b + 1, 0], places[b + 1, 1] = (
-            places[b, 0] + m * (p - terms[2 * b]),
-            places[b, 1] + m * m,
-        )
-    signs, u = np.zeros(places[n, 0], np.float32), 0
+    used = np.zeros(n + 1, np.int64)
     for b in range(n):
-        i, first, length, m = (
-            a.examples[b],
-            a.firsts[b],
-            a.lengths[b],
-            a.starts[b + 1] - a.starts[b],
-        )
-        steps = (
-            length - 1 + (first > examples.starts[i]) + (first + length < examples.starts[i + 1])
-        )
-        for _ in range(length + steps * examples.chain):
+        p, u = _list_rows(examples, a, b, listing, terms[2 * b], used[b], cost)
+        terms[2 * b + 1] = p
+        if examples.chain:
+            p, u = _list_transitions(examples, a, b, listing, p, u)
+        terms[2 * b + 2], used[b + 1], m = p, u, a.starts[b + 1] - a.starts[b]
+        places[b + 1, 0] = places[b, 0] + m * (p - terms[2 * b])
+        places[b + 1, 1] = places[b, 1] + m * m
+    signs = np.zeros(places[n, 0], np.float32)
+    for b in range(n):
+        m, size = a.starts[b + 1] - a.starts[b], terms[2 * b + 2] - terms[2 * b]
+        for u in range(used[b], used[b + 1], m):
             for r in range(m):
-                at = places[b, 0] + r * (terms[2 * b + 2] - terms[2 * b]) - terms[2 * b]
-                signs[at + uses[0, u]] += 1
-                signs[at + uses[1, u]] -= 1
-                u += 1
-    grams, known = np.empty(places[n, 1]), np.zeros(n, np.bool_)
+                at = places[b, 0] + r * size - terms[2 * b]
+                signs[at + uses[0, u + r]] += 1
+                signs[at + uses[1, u + r]] -= 1
+    grams, behind, known = np.empty(places[n, 1]), np.zeros(len(cost)), np.zeros(n, np.bool_)
     return Blocks(
-        a.starts,
-        terms,
-        rows,
-        classes,
-        places,
-        signs,
-        grams,
-        cost,
-        caps,
-        a.weights,
-        np.zeros(len(cost)),
-        known,
+        a.starts, terms, rows, classes, places, signs, grams, cost, caps, a.weights, behind, known
     )
+
+
+@inline
+def _list_rows(
+    examples: Examples, a: Stretches, b: int, listing: Listing, p: int, u: int, cost: Floats
+) -> tuple[int, int]:
+    """List block b's terms on rows from p on, and their uses from u on. Returns the two ends."""
+    (rows, classes, uses, slots), y, chain = listing, examples.labels, examples.chain
+    first, length, K = a.firsts[b], a.lengths[b], slots.shape[1]
+    for t in range(length):
+        rows[p], classes[p] = (first + t, y[first + t]) if chain else (y[a.examples[b]], 0)
+        right = slots[K, classes[p]] = p
+        p += 1
+        for r in range(a.starts[b + 1] - a.starts[b]):
+            label = a.labels[a.offsets[b] + r * length + t]
+            row, k = (first + t, label) if chain else (label, 0)
+            cost[a.starts[b] + r] += examples.cost[y[row] if chain else row, k]
+            if slots[K, k] < right or not chain:
+                rows[p], classes[p], slots[K, k], p = row, k, p, p + 1
+            uses[0, u], uses[1, u], u = slots[K, k], right, u + 1
+    return p, u
+
+
+@inline
+def _list_transitions(
+    examples: Examples, a: Stretches, b: int, listing: Listing, p: int, u: int
+) -> tuple[int, int]:
+    """The same for its transitions, with those into the stretch and out of it."""
+    (rows, classes, uses, slots), y, low = listing, examples.labels, p
+    i, first, length = a.examples[b], a.firsts[b], a.lengths[b]
+    opens, closes = first == examples.starts[i], first + length == examples.starts[i + 1]
+    for t in range(1 * opens, length + 1 - closes):
+        for r in range(a.starts[b + 1] - a.starts[b]):
+            at = a.offsets[b] + r * length + t
+            for side in range(2):
+                j = a.labels[at - 1] if t > 0 and not side else y[first + t - 1]
+                k = a.labels[at] if t < length and not side else y[first + t]
+                if slots[j, k] < low:
+                    rows[p], classes[p], slots[j, k], p = j, k, p, p + 1
+                uses[side, u] = slots[j, k]
+            u += 1
+    return p, u
 
 
 @inline
@@ -202,11 +207,9 @@ def _fill_gram(
     m, size, blocks.known[b] = blocks.starts[b + 1] - blocks.starts[b], end - first, True
     if middle - first > MOST_TERMS * m:
         return _probe_gram(X, blocks, b, metric, room, zero)
-    signs, G, Y = (
-        blocks.signs[blocks.places[b, 0] :],
-        blocks.grams[blocks.places[b, 1] :],
-        room.products,
-    )
+    signs = blocks.signs[blocks.places[b, 0] :]
+    G = blocks.grams[blocks.places[b, 1] :]
+    Y = room.products
     for p in range(first, end):
         row, k = blocks.rows[p], blocks.classes[p]
         room.terms[p - first] = row_square(X, row, metric.W) if p < middle else metric.A[row, k]
@@ -302,8 +305,9 @@ def sweep(
         for r in range(len(alpha)):
             blocks.behind[low + r] = most - v[r]
         spare = blocks.caps[b] - spent
-        spare = spare if spare > 1e-14 * spent else 0.0
+        spare = spare if spare > FULL * spent else 0.0
         if _steepest(v, alpha, spare)[2] > 0:
+            # Without a cap, twice the multipliers stand in for one.
             gap += min(blocks.caps[b], 2 * spent) * most - mixed
             if not blocks.known[b]:
                 _fill_gram(X, blocks, b, metric, room, zero)

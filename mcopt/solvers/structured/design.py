@@ -26,10 +26,8 @@ class Design:
             X, self.axes = turned(
                 X.copy() if chain else X - np.repeat(X[y], np.diff(starts), 0), False
             )
-            self.joint, self.energy = (
-                Joint(Features(X), joint.K, chain),
-                np.einsum("ij,ij->j", X, X),
-            )
+            self.joint = Joint(Features(X), joint.K, chain)
+            self.energy = np.einsum("ij,ij->j", X, X)
         self.transitions = np.zeros((joint.extra, joint.extra))
         if chain:
             later = np.delete(np.arange(len(y)), starts[:-1])

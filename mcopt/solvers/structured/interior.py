@@ -95,10 +95,8 @@ class _Method:
 
     def __init__(self, rows: Floats, blocks: Blocks, caps: Floats, w: Floats) -> None:
         firsts, self.caps, self.w = blocks.starts[:-1], caps, w
-        self.Z, self.cost = (
-            np.insert(rows, firsts, 0.0, axis=0),
-            np.insert(blocks.cost, firsts, 0.0),
-        )
+        self.Z = np.insert(rows, firsts, 0.0, axis=0)
+        self.cost = np.insert(blocks.cost, firsts, 0.0)
         self.starts, self.counts = firsts + np.arange(len(caps)), np.diff(blocks.starts) + 1
         self.rivals = np.delete(np.arange(len(self.cost)), self.starts)
         v = self.cost - self.Z @ w
@@ -115,10 +113,8 @@ class _Method:
 
     def gap(self, w: Floats, alpha: Floats) -> float:
         """The relative gap of the working set."""
-        losses, pull = (
-            np.maximum.reduceat(self.cost - self.Z @ w, self.starts),
-            alpha @ self.Z,
-        )
+        losses = np.maximum.reduceat(self.cost - self.Z @ w, self.starts)
+        pull = alpha @ self.Z
         primal = w @ w / 2 + self.caps @ losses
         return float(1 - (alpha @ self.cost - pull @ pull / 2) / (primal + TINY))
 

@@ -163,10 +163,8 @@ class OwnOracle(Oracle):
         starts = np.cumsum([0, *(len(own) + 1 for own in self.rivals)])
         self.joint = Joint(table(rows, self.risk.size), 1, False)
         self.examples = packed(starts, starts[:-1], np.array([[one.cost] for one in rows]), False)
-        X, everywhere = (
-            self.joint.rows.source,
-            np.insert(weights, starts[:-1] - np.arange(len(self.rivals)), 0.0),
-        )
+        X = self.joint.rows.source
+        everywhere = np.insert(weights, starts[:-1] - np.arange(len(self.rivals)), 0.0)
         self.energy = np.maximum(self.energy, np.bincount(X.indices, X.data**2, X.shape[1]))
         self.working = _of_rows(self.examples, everywhere, np.ones(len(rows), bool))
 
@@ -188,10 +186,8 @@ def oracle_for(risk: Any, start: Any) -> Oracle:
 def _of_rows(examples: Examples, weights: Floats, chosen: Ints) -> Stretches:
     """The working set of some candidates: a stretch of length 1, whose labels are rows."""
     chosen[examples.labels] = False
-    counts, rows = (
-        np.add.reduceat(chosen, examples.starts[:-1], dtype=np.int64),
-        np.flatnonzero(chosen),
-    )
+    counts = np.add.reduceat(chosen, examples.starts[:-1], dtype=np.int64)
+    rows = np.flatnonzero(chosen)
     own = np.flatnonzero(counts)
     starts = np.concatenate([[0], np.cumsum(counts[own])])
     return Stretches(

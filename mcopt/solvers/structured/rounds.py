@@ -11,6 +11,7 @@ import numpy as np
 from ... import deadline
 from ...arrays import HUGE, Floats
 from ...compiled import costs
+from ..certifying.certificate import COARSEST
 from ..protocol import Iterate, Run, Step, trace
 from ..subgradient.structured import StructuredDescent
 from .ascent import Ascent
@@ -58,15 +59,16 @@ class Rounds:
         for iteration in itertools.count(1):
             oracle.admit(kept)
             blocks = expanded(oracle.examples, oracle.working, self.caps[oracle.working.examples])
-            exactly = exactly or spent > interior_work(self.oracle.joint, blocks)
+            work = interior_work(oracle.joint, blocks)
+            exactly = exactly or spent > work
             if not len(blocks.caps):
                 self.state, dual, work = np.zeros(len(self.state)), 0.0, 0.0
             elif exactly:
-                dual, work = self._solve(blocks)
+                dual = self._solve(blocks)
             else:
                 ascent = ascent or Ascent(oracle, blocks, self.state, self.run.rng)
                 self.state, dual, work = ascent.improve(blocks, primal - dual)
-            self.state *= 1 + STRETCH * min(self.run.tol, 1e-6)
+            self.state *= 1 + STRETCH * min(self.run.tol, COARSEST)
             spent += work + self.work + 20 * costs.CALL
             self.passes += work / self.work
             iterate = partial(self._iterate, self.state, oracle.multipliers())
@@ -75,9 +77,8 @@ class Rounds:
             trace("structured", iteration, gap=gap, rivals=len(blocks.cost), exactly=exactly)
             step = goal.step(iteration, self.passes, iterate, primal, dual)
             # Caps that bind under a hard margin soon overflow, so ask for a witness at once.
-            yield (
-                step._replace(due=True, converged=True) if exactly and primal == math.inf else step
-            )
+            suspect = exactly and primal == math.inf
+            yield step._replace(due=True, converged=True) if suspect else step
             if goal.stalled:
                 return
             near = 1.0 if exactly else NEAR * math.sqrt(gap)
@@ -92,16 +93,14 @@ class Rounds:
         shortfall = self.problem.risk.shortfall(violations, cost)
         return penalty / (1 - shortfall) ** 2 if shortfall < 1 else math.inf
 
-    def _solve(self, blocks: Blocks) -> tuple[float, float]:
-        """Move to the working set's optimum. Returns the dual objective, and the work."""
+    def _solve(self, blocks: Blocks) -> float:
+        """Move to the working set's optimum. Returns the dual objective."""
         Z = differences(self.oracle.joint, blocks)
         # Caps far above the multipliers change nothing, and would swamp the rest.
         caps = np.minimum(blocks.caps, HEADROOM * (blocks.alpha.max() or HUGE))
         self.state = optimum(Z, blocks, caps, self.state, max(FINER * self.run.tol, FINEST))
         pull = blocks.alpha @ Z
-        return blocks.alpha @ blocks.cost - pull @ pull / 2, interior_work(
-            self.oracle.joint, blocks
-        )
+        return float(blocks.alpha @ blocks.cost - pull @ pull / 2)
 
     def _iterate(self, state: Floats, multipliers: Any) -> Iterate:
         return Iterate(self.oracle.outward(state), np.zeros(1), multipliers)

@@ -33,12 +33,10 @@ class StructuredDescent:
         floor = 1 / _square_length(problem) if step == "auto" or problem.hard else math.inf
         length = self.per_pass * batch if whole_batches else n
         self.rule = Rule(STEP_RULES[step], AVERAGES[average], batch, length, n, 0.0, floor)
-        self.steps, self.total, self.mean_total, self.mean_scale = (
-            0,
-            1.0 * n * (step == "auto"),
-            0.0,
-            0.0,
-        )
+        self.steps = 0
+        self.total = 1.0 * n * (step == "auto")
+        self.mean_total = 0.0
+        self.mean_scale = 0.0
         self.mass, self.visits, W = *np.zeros((2, n)), np.zeros(problem.shape)
         if start is not None:  # as if earlier passes had led there
             self.steps = WARM_PASSES * self.per_pass

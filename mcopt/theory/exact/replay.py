@@ -89,10 +89,8 @@ def _rounded(proof: Proof, problem: Problem, solution: Solution) -> Solution:
         slacks = np.array([[max([0, *own]) / unit] for _, own in program.by_example(v)])
         multipliers = problem.read_multipliers(proof.multipliers, coef)  # type: ignore[attr-defined]
     else:
-        slacks, multipliers = (
-            np.zeros(problem.risk.shape),
-            proof.multipliers[problem.rows].astype(float),
-        )
+        slacks = np.zeros(problem.risk.shape)
+        multipliers = proof.multipliers[problem.rows].astype(float)
         for row, label, (_, own) in zip(slacks, statement.y, program.by_example(v), strict=False):
             row[[term.column for term in statement.terms(label)]] = [max(x, 0) / unit for x in own]
     intercept, prices = proof.intercept.astype(float), list(map(np.float64, proof.prices))
