@@ -93,8 +93,8 @@ class Penalty:
         if not self.l2:  # just inside the ball, rounding included
             return self.l1 / norms.dual_norm(V, self.over) * (1 - 16 * UNIT)
         if not self.l1:
-            size = math.sqrt(square(V.value)) + norms.radius(V)
-            return self.l2 * gain / size / size if size else math.inf
+            size = math.sqrt(square(V.value)) + float(norms.radius(V))
+            return self.l2 * float(gain) / size / size if size else math.inf
         sizes = self.magnitudes(V.value) + norms.radius(V)
         if not 0 < (peak := float(sizes.max())) < math.inf:
             return 0.0 if peak else math.inf

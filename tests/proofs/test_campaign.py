@@ -42,6 +42,8 @@ def test_no_restated_problem_gets_a_false_bound():
     # These came nearest: a huge cell, or an intercept that drifts, hides what a proof misses by.
     for seed in (17, 95, 124, 171, 173, 177, 178):
         restated.grade(seed)
+    for seed in (619, 911):  # and Clarabel calls these infeasible
+        restated.grade(seed)
     tame = [restated.grade(seed) for seed in range(0, 140, 7)]
     assert set(tame) == {("tame", "optimal")}
 

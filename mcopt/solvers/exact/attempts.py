@@ -176,7 +176,7 @@ class Attempts:
         """Raise if there is no optimum. Solvers confuse the reasons, so Clarabel tests each."""
         with compiling:
             problem, program = self.problem, _rescaled(self.problem).program
-        if not problem.is_plain and self._is(
+        if not (problem.is_plain or _has_a_point(problem)) and self._is(
             cp.INFEASIBLE, cp.Problem(cp.Minimize(0), program.constraints)
         ):
             also = " and the hard margin" if problem.hard else ""
@@ -193,6 +193,11 @@ class Attempts:
 
 def _rescaled(problem: Problem, size: float | None = None) -> Any:
     return (RescaledStructure if hasattr(problem, "structure") else Rescaled)(problem, size)
+
+
+def _has_a_point(problem: Problem) -> bool:
+    """Whether the objective is finite at the side constraints' point nearest to zero."""
+    return problem.objective(*problem.project(np.zeros(problem.shape))) < math.inf
 
 
 def _is_bounded(problem: Problem) -> bool:
