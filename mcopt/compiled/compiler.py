@@ -131,6 +131,11 @@ def strict(function: Function) -> Function:
     return kernel(function, fastmath=False, forceinline=True, **ROW_OPTIONS)
 
 
+def fused(function: Function) -> Function:
+    """A kernel that may fuse a product with a sum, but not reorder. It may not allocate."""
+    return kernel(function, fastmath={"contract"}, _nrt=False)
+
+
 def bare_kernel(function: Function) -> Function:
     """A kernel whose inner loops are short, and that neither allocates nor returns arrays."""
     return kernel(function, **ROW_OPTIONS)

@@ -4,8 +4,6 @@ A value does not depend on the block that it is computed in, or on the order of 
 """
 
 import math
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +11,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from ...arrays import Floats, Ints
-from ...compiled.compiler import array_data, kernel, strict
+from ...compiled.compiler import array_data, fused, kernel, strict
 from ...compiled.lanes import LANES, fma, load, splat, store
 
 TILE = 2 * LANES  # rows that are multiplied at once by each of four others
@@ -25,8 +23,6 @@ NEGLIGIBLE = -100.0  # a lower exponent gives zero, so that no product is a slow
 _TAYLOR = tuple(1 / math.factorial(k) for k in range(13, -1, -1))  # leaves 5e-18 on |r| < 0.35
 _LOG2_HIGH, _LOG2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10
 _ROUNDER = 1.5 * 2.0**52  # adding this leaves the nearest integer in a double's last bits
-
-fused: Callable[[Any], Any] = partial(kernel, fastmath={"contract"}, _nrt=False)
 
 
 @fused
