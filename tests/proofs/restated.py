@@ -105,7 +105,7 @@ def main(grade):
     for seed in range(first, first + count):
         try:
             tally[grade(seed, *solver)] += 1
-        except (AssertionError, ValueError) as error:
+        except Exception as error:
             tally["", type(error).__name__] += 1
             print(f"seed {seed}: {error}", flush=True)
     print(*sorted(tally.items()), sep="\n")

@@ -40,7 +40,7 @@ def test_the_campaign_catches_a_checker_that_ignores_rounding(side, monkeypatch)
 
 def test_no_restated_problem_gets_a_false_bound():
     # These came nearest: a huge cell, or an intercept that drifts, hides what a proof misses by.
-    for seed in (17, 95, 124, 171, 173, 177, 178):
+    for seed in (17, 95, 124, 171, 173, 177, 178, 1928):
         restated.grade(seed)
     for seed in (619, 911):  # and Clarabel calls these infeasible
         restated.grade(seed)

@@ -75,7 +75,9 @@ class CustomLoss:
     def risk(self, problem: Description) -> CustomRisk:
         """This loss on the problem's rows."""
         costs = problem.C * problem.weights
-        return CustomRisk(self.whole, self.each_kind, self.batch, self.kinds, costs)
+        return CustomRisk(
+            self.whole, self.each_kind, self.batch, self.kinds, costs, problem.features.norms
+        )
 
     def expression(self, scores: Any) -> Any:
         """The loss of each row, for a cvxpy expression of their scores."""

@@ -65,13 +65,20 @@ class Mixture(NamedTuple):
 
 
 class CustomRisk(Risk):
-    """The risk of a custom loss. `costs` holds `C * u_i`; the rest is as in `CustomLoss`."""
+    """The risk of a custom loss. `costs` holds `C * u_i`, and `norms` those of X's rows."""
 
     def __init__(
-        self, whole: RowLosses, each_kind: RowLosses, batch: RowLosses, kinds: Ints, costs: Floats
+        self,
+        whole: RowLosses,
+        each_kind: RowLosses,
+        batch: RowLosses,
+        kinds: Ints,
+        costs: Floats,
+        norms: Floats,
     ) -> None:
         self.whole, self.each_kind, self.batch = whole, each_kind, batch
         self.kinds, self.costs = kinds, costs
+        self.lengths = np.maximum(norms / (np.median(norms) or np.inf), 1.0)
 
     def losses(self, scores: Floats) -> Floats:
         """Each row's loss, unweighted."""
@@ -168,9 +175,12 @@ class CustomRisk(Risk):
         return self._mixed(multipliers, basis, pull.T @ basis + change)
 
     def _leeway(self, pull: Floats) -> Floats:
-        """By how much each entry of a row's pull may change."""
+        """By how much each entry of a row's pull may change.
+
+        A far longer row than the rest may have far larger scores at the optimum, so it gets less.
+        """
         mass = np.abs(pull).sum(axis=1)
-        return TRUST * (mass + (mass > 0) * self.costs * self._steepness)  # type: ignore[no-any-return]
+        return np.asarray(TRUST * (mass + (mass > 0) * self.costs * self._steepness) / self.lengths)
 
     def reported(self, multipliers: Mixture) -> Floats:
         """Each row's pull, `-C u_i slope_i`."""

@@ -109,7 +109,7 @@ class _Search:
 
     def among(self, places: Ints, Z: Any) -> NotSeparableError | None:
         """The conflict among these constraints, if there is one."""
-        a = _nearest_to_zero(Z.toarray())
+        a = _nearest_to_zero(Z.toarray().astype(np.float64, copy=False))
         if a is None:
             return None
         for least in (NEAR, 0.0):

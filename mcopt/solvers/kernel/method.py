@@ -100,7 +100,8 @@ class Rounds:
         found = selection.survey(*state, *self.rows, np.zeros((3, max(K + 1, m))))
         self.dual, self.gap, self.outside, self.violators = found
         if self.progress.is_free:
-            self.gap += float(np.abs(self.net) @ (1 + np.abs(self.b)))
+            with np.errstate(over="ignore"):  # multipliers grow without end if no margin exists
+                self.gap += float(np.abs(self.net) @ (1 + np.abs(self.b)))
 
     def advance(self, goal: float) -> None:
         """One round. Nothing changes if it is interrupted."""
