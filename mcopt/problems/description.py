@@ -16,6 +16,10 @@ class NoOptimumError(ValueError):
     """The problem is infeasible, or unbounded below."""
 
 
+class UnboundedError(NoOptimumError):
+    """It is unbounded below."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Description:
     """`features`, `labels` and `weights` cover the rows with positive weight.

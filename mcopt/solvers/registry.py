@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..problems import Problem
-from ..problems.description import NoOptimumError
+from ..problems.description import NoOptimumError, UnboundedError
 from .ascent import Coordinate
 from .generator import UserSolver
 from .interior import Interior
@@ -86,6 +86,9 @@ class WithFallback(Solver):
                     counts = last.iterations + step.iterations, last.passes + step.passes
                     step = step._replace(iterations=counts[0], passes=counts[1], solver="clarabel")
                 yield step if step.solver else last._replace(due=False, converged=False)
+        except UnboundedError:  # a custom loss alone ends short, whichever solver it suits
+            if problem.constraints is not None or not hasattr(problem.penalty, "conjugate"):
+                raise
         except ValueError as error:  # unless there may well be no optimum, the bounds so far stand
             if isinstance(error, NoOptimumError) and not problem.is_plain:
                 raise

@@ -154,6 +154,13 @@ def test_sparse_rows_give_what_dense_ones_do(loss, intercept):
         assert packed.primal == pytest.approx(dense.primal, rel=2e-6)
 
 
+def test_an_unbounded_loss_ends_short_whatever_its_atoms():
+    problem = mcopt.Problem(X, Y, by_row(lambda r: cp.lambda_max(cp.diag(r))))
+    with pytest.warns(mcopt.LimitWarning):
+        solution = mcopt.solve(problem)
+    assert -math.inf == solution.dual < solution.primal < math.inf
+
+
 def test_all_three_at_once():
     parts = {"penalty": PENALTIES["fused"], "constraints": CONSTRAINTS["ball"]}
     assert_solved(objectives.sparsemax(X, Y) | parts)

@@ -14,7 +14,7 @@ from ...arrays import TINY
 from ...compiled import costs
 from ...problems import Problem
 from ...problems.custom.forms import compiling
-from ...problems.description import NoOptimumError
+from ...problems.description import NoOptimumError, UnboundedError
 from ...problems.losses import Hinge
 from .outputs import RescaledStructure
 from .rescaled import Answer, Rescaled, entries
@@ -182,7 +182,7 @@ class Attempts:
             also = " and the hard margin" if problem.hard else ""
             raise NoOptimumError(f"the problem is infeasible: no point meets its constraints{also}")
         if not _is_bounded(problem) and self._is(cp.UNBOUNDED, program):
-            raise NoOptimumError("this objective is unbounded below: it has no optimum")
+            raise UnboundedError("this objective is unbounded below: it has no optimum")
 
     def _is(self, status: str, program: Any) -> bool:
         with compiling, warnings.catch_warnings(action="ignore"), suppress(cp.SolverError):
