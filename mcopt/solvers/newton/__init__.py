@@ -34,7 +34,7 @@ from functools import partial
 
 from ...problems import Problem
 from ...problems.validation import positive
-from .. import smooth
+from .. import truncated_newton
 from ..penalty_models import unmodelled
 from ..protocol import ROWS, TABLE, Run, Solver, Step
 from . import method, screening
@@ -68,14 +68,18 @@ class Newton(Solver):
         """Each step is a pass of coordinate ascent, or a Newton step."""
         solve = partial(method.steps, handover=self.handover)
         general = partial(screening.steps, solve) if _has_norm(problem) else solve
-        if smooth.suits(problem, method.is_small(problem)):
+        if truncated_newton.suits(problem, method.is_small(problem)):
             return _in_turn(problem, run, general)
         return general(problem, run)
 
 
 def _in_turn(problem: Problem, run: Run, general: screening.Solve) -> Iterator[Step]:
     """The method for smooth losses, and then the general one, with their steps counted together."""
-    steps, iterations, passes = smooth.steps(problem, run, method.is_small(problem)), 0, 0.0
+    steps, iterations, passes = (
+        truncated_newton.steps(problem, run, method.is_small(problem)),
+        0,
+        0.0,
+    )
     try:
         while True:
             step = next(steps)

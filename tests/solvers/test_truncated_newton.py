@@ -7,8 +7,8 @@ from scipy import sparse, special
 import mcopt
 from mcopt.solvers import smooth
 from mcopt.solvers.newton import method
-from mcopt.solvers.smooth.losses import risk_at
-from mcopt.solvers.smooth.products import Products
+from mcopt.solvers.truncated_newton.losses import risk_at
+from mcopt.solvers.truncated_newton.products import Products
 from tests.solvers.test_newton import blobs, text
 
 pytestmark = pytest.mark.filterwarnings("error::mcopt.LimitWarning")
