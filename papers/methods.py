@@ -14,7 +14,7 @@ import mcopt
 from benchmarks import datasets, sweep
 from mcopt.child import Child
 from mcopt.experiments.measuring import best_time
-from mcopt.solvers import smooth
+from mcopt.solvers import truncated_newton
 from mcopt.solvers.newton import reduced
 from papers.report import main
 
@@ -105,7 +105,7 @@ def solve(X, y, solver="auto", max_time=None, **options):
 def measure(problems, limits, module, values):
     """In a process of its own, since compiled loops take their constants once and for all."""
     warnings.simplefilter("ignore")
-    for special in (smooth, reduced):  # the rules under test are the general methods'
+    for special in (truncated_newton, reduced):  # the rules under test are the general methods'
         special.suits = lambda *_: False
     for name, value in values.items():
         assert hasattr(importlib.import_module(f"mcopt.{module}"), name), name

@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse, special
 
 import mcopt
-from mcopt.solvers import smooth
+from mcopt.solvers import truncated_newton
 from mcopt.solvers.newton import method
 from mcopt.solvers.truncated_newton.losses import risk_at
 from mcopt.solvers.truncated_newton.products import Products
@@ -73,7 +73,7 @@ def test_it_needs_no_help_and_agrees_with_the_general_method(
     weights = 1 + np.arange(len(data[1])) % 3
     problem = mcopt.Problem(*data, loss, penalty, 3, intercept=intercept, sample_weight=weights)
     ours = without(monkeypatch, method, "steps", not_needed, problem)
-    general = without(monkeypatch, smooth, "suits", lambda *_: False, problem)
+    general = without(monkeypatch, truncated_newton, "suits", lambda *_: False, problem)
     assert ours.iterations < 25
     assert ours.dual <= general.primal <= ours.primal * (1 + 1e-6)
     assert mcopt.solve(problem, warm_start=ours).iterations <= 1
@@ -91,4 +91,6 @@ def test_dense_logistic_in_either_precision(monkeypatch, shape, tol):
 
 def test_where_it_ends_short_the_general_method_goes_on(monkeypatch):
     problem = mcopt.Problem(*blobs(2000, 8, 5), "logistic")
-    assert without(monkeypatch, smooth.ridge, "PATIENCE", 1, problem, tol=1e-12).gap <= 1e-12
+    assert (
+        without(monkeypatch, truncated_newton.ridge, "PATIENCE", 1, problem, tol=1e-12).gap <= 1e-12
+    )
