@@ -24,6 +24,7 @@ FAINTEST = 1e-12  # the least share of the strongest energy that counts as usual
 # is at most its budget, and about ten times what would move its own row's scores by one.
 FIRST_SHARE, LIKELY = 0.04, 10.0
 WARM = 3.5  # times a warm start's balanced strength, on principal axes: measured along paths of C
+IDLE = 1e-4  # of the ridge: less damping changes nothing, but would let a free intercept run wild
 LARGEST_CHANGE = 2.0  # of the strength, in one epoch
 PATIENCE = 8  # epochs without a better gap, before we blame too much momentum
 MOMENTUM_CUT = 3.0  # of the strength, which is then its ceiling
@@ -42,6 +43,7 @@ class Schedule(Record):
     """The damping's strength, and what steers it."""
 
     strength: float
+    floor: float
     ceiling: float
     best: float  # the least gap since the last cut in strength
     idle: int  # epochs since that gap
@@ -105,7 +107,7 @@ def adjust(schedule: Schedule, gap: float, primal: float, dual: float) -> None:
         schedule.ceiling = schedule.strength / MOMENTUM_CUT
         schedule.patience *= RECOVERY
     schedule.strength *= math.sqrt(balancing_factor(primal, dual, LARGEST_CHANGE**2))
-    schedule.strength = max(min(schedule.strength, schedule.ceiling), 1 / HUGE)
+    schedule.strength = max(min(schedule.strength, schedule.ceiling), schedule.floor)
 
 
 def first_damping(state: State) -> tuple[Floats, float]:

@@ -9,7 +9,7 @@ from ...compiled import costs
 from ..certifying.steering import steering_price
 from ..protocol import Run, Spacing, Step, trace
 from ..state import State
-from .damping import EASING, FEEBLE, PATIENCE, Columns, Schedule, damp, first_damping
+from .damping import EASING, FEEBLE, IDLE, PATIENCE, Columns, Schedule, damp, first_damping
 from .passes import Epoch, Weights, take_passes
 
 AIM = 0.7  # of `tol`: the estimate is rough, and a few more passes cost less than a refusal
@@ -34,6 +34,7 @@ class Ascent:
         self.schedule = Schedule.of(
             strength=strength, ceiling=math.inf, best=math.inf, patience=PATIENCE,
             free=state.design.free, easing=EASING if is_feeble else 1.0,
+            floor=IDLE * min(strength, model.penalty.l2 / shape.max()),
         )  # fmt: skip
         damp(self.columns, self.schedule.packed)
         self.columns.carried[:] = self.columns.damping

@@ -23,7 +23,7 @@ EPOCHS_WORK = 25 * costs.CALL  # after which a call returns at the end of an epo
 SWEEPS_WORK = costs.UNINTERRUPTED / 16  # and after which it returns at once
 SWEEPS = 8  # the most in an epoch, after which its working set is stale
 BLOCK, CACHED = 8, 1000  # past this many entries they are shuffled in blocks, for the cache
-STILL = 1e-27  # squared moves below this share of the penalty are rounding
+STILL = 1e-25  # squared moves below this share of the objective are rounding
 
 
 @record
@@ -162,7 +162,7 @@ def _close(
         change = columns.squares[j]
         primal, scores = primal + change * columns.damping[j], scores + change * columns.energy[j]
     progress.moved, epoch.free = math.sqrt(scores / K), free
-    epoch.stalled = primal + dual <= STILL * epoch.penalty
+    epoch.stalled = primal + dual <= STILL * (progress.primal if progress.gap < 1 else epoch.penalty)
     is_drifting = columns.squares[d - 1] > DRIFT**2 * columns.lag[d - 1]
     schedule.eased *= schedule.easing if is_drifting else 1 / schedule.easing
     if not epoch.split:
