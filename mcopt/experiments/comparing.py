@@ -21,6 +21,7 @@ from .cells import Cell, Runner
 from .comparison import Comparison
 from .entrants import Entrant, Params, configured, enter, fit_batch
 from .folds import Labelled, Splits, name_data, split
+from .foresight import foreseeing
 from .names import name_of
 from .scoring import Scorer, in_parts, judge, name_scorers
 from .table import Record
@@ -229,7 +230,10 @@ def _evaluate(splits: Splits, job: Job) -> Record:
                 train, held = job.parts(splits)
             models = fit_batch(estimator, batch, *train)
             seconds = clock.seconds() / len(batch)
-            fits = [judge(model, scorers, *held, final=inner is None) for model in models]
+            fits = [
+                judge(model, scorers, *held, final=inner is None)
+                for model in foreseeing(models, held[0])
+            ]
         except Exception as error:
             if len(batch) > 1:  # one bad C must not take the rest of its path with it
                 alone = [_evaluate(splits, job._replace(batch=[one])) for one in batch]

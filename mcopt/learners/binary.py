@@ -60,22 +60,6 @@ def one_score(values: Any) -> Array:
     return np.asarray(values[0] if len(values) == 1 else values[1] - values[0])
 
 
-def stacked(predictors: list[Any]) -> tuple[Any, Array]:
-    """Return the sparse weights and the intercepts of binary kernel models on one basis."""
-    rows = [
-        one.coef if len(one.intercept) == 1 else one.coef[[1]] - one.coef[[0]] for one in predictors
-    ]
-    return sparse.vstack(rows, "csr"), np.array([one_score(one.intercept) for one in predictors])
-
-
-def training_scores(solutions: list[Any]) -> Any:
-    """Return, as a sparse n x L matrix, each column's scores on the rows that it learnt from."""
-    values = np.concatenate([one_score(one.kept.scores.T) for one in solutions])
-    rows = [one.kept.rows for one in solutions]
-    parts = values, np.concatenate(rows), np.cumsum([0, *map(len, rows)])
-    return sparse.csc_array(parts, (solutions[0].kept.n_given, len(rows))).tocsr()
-
-
 @dataclass(frozen=True, eq=False)
 class ForeignColumns(Decoder):
     """A decoder of other classifiers' scores. It needs their code, so it cannot be saved.

@@ -16,7 +16,6 @@ from ..compiled.threads import MOST_PARTS, available, in_parallel, own_threads
 from ..models import Decoder
 from ..models.base import Array, best_class, in_blocks
 from ..problems import Features, NotSeparableError
-from ..problems.kernels.gram import Gram
 from ..solvers import Solution
 from ..solvers.clock import Clock, ProgressBar
 from .base import Examples
@@ -25,8 +24,7 @@ from .foreign import Given
 from .linear import BinarySVM
 from .sharing import received, share
 
-SMALL = 500, 4000  # rows of a column. With fewer Python is most of its time; more fill the cores
-LINEAR = 5e4, 1e7  # the same without a kernel, in stored values
+SMALL = 5e4, 1e7  # stored values. With fewer Python is most of a column's time; more fill the cores
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,14 +80,12 @@ class Columns:
         """Whether these are our own problems, too small to use more than one core each."""
         X, template = self.examples.features, self.template
         is_plain = isinstance(template, BinarySVM) and isinstance(X, Features)
-        if not (isinstance(X, Gram) or (is_plain and template.solver == "auto")):
+        if not (is_plain and template.solver == "auto"):
             return False
         if template.callback is not None or effective_n_jobs(None) > 1:
             return False
         sizes = np.bincount(self.examples.y, self.examples.weights > 0) @ (self.code != 0)
-        if is_plain:
-            return bool(LINEAR[0] <= sizes.mean() * X.stored / X.shape[0] and X.stored <= LINEAR[1])
-        return bool(SMALL[0] <= sizes.mean() and sizes.max() <= SMALL[1])
+        return bool(SMALL[0] <= sizes.mean() * X.stored / X.shape[0] and X.stored <= SMALL[1])
 
     def fit(self, s: int, start: Solution | None) -> Any:
         """Return column s's fitted estimator."""
@@ -101,43 +97,27 @@ class Columns:
         """Return column s's fitted estimators along a path of C."""
         return self.template._fit_path(self[s], Cs)
 
-    def error_and_bound(
-        self, decoder: Decoder, own: Any = None, support: Any = None
-    ) -> tuple[float, float]:
-        """Return the weighted training error, and Allwein, Schapire and Singer's bound on it.
-
-        `own` may hold each row's scores in the columns that learnt from it. A row that wins all
-        those wins any vote. Any other needs its kernel values against the rows `support`.
-        """
-        examples, book, rule = self.examples, decoder.codebook, decoder.decoding
-        X, width = examples.features, decoder._width + (0 if support is None else len(support))
-
-        def all_scores(rows: Array) -> Array:
-            if own is not None and self.code.all():
-                return np.asarray(own[rows].toarray())
-            if own is not None:  # the compiled kernel needs no setting up, for a few rows
-                kernel: Any = decoder
-                return np.asarray(
-                    (kernel.coef @ X.cache.values.block(support, rows)).T + kernel.intercept
-                )
-            return decoder._scores(X.rows(rows) if isinstance(X, Given) else X.take(rows).matrix)
+    def error_and_bound(self, decoder: Decoder) -> tuple[float, float]:
+        """Return the weighted training error, and Allwein, Schapire and Singer's bound on it."""
+        X, kept = self.examples.features, np.flatnonzero(self.examples.weights)
 
         def judge(rows: Array) -> Array:
-            scores, labels = all_scores(rows), examples.y[rows]
-            wrong = best_class(book.class_scores(scores, rule)) != labels
-            return np.column_stack([wrong, book.error_bounds(scores, labels, rule)])
+            block = X.rows(rows) if isinstance(X, Given) else X.take(rows).matrix
+            return self._verdicts(decoder, decoder._scores(block), rows)
 
-        rows = np.flatnonzero(examples.weights)
-        verdicts, doubted = np.zeros((len(examples.y), 2)), rows
-        if own is not None and rule in ("majority", "tournament"):
-            margins = own.data * self.code[np.repeat(examples.y, np.diff(own.indptr)), own.indices]
-            doubted = np.unique(
-                np.searchsorted(own.indptr, np.flatnonzero(margins <= 0), "right") - 1
-            )
-            verdicts[:] = book.error_bounds(self.code[:1], np.zeros(1, int), rule) * [0, 1]
-        if len(doubted):
-            verdicts[doubted] = in_blocks(judge, doubted, width)
-        error, bound = np.average(verdicts[rows], 0, examples.weights[rows])
+        verdicts = np.zeros((len(self.examples.y), 2))
+        verdicts[kept] = in_blocks(judge, kept, decoder._width)
+        return self._averages(verdicts)
+
+    def _verdicts(self, decoder: Decoder, scores: Array, rows: Array) -> Array:
+        """For each of these rows, whether it is decoded wrongly, and its term of the bound."""
+        book, rule, labels = decoder.codebook, decoder.decoding, self.examples.y[rows]
+        wrong = best_class(book.class_scores(scores, rule)) != labels
+        return np.column_stack([wrong, book.error_bounds(scores, labels, rule)])
+
+    def _averages(self, verdicts: Array) -> tuple[float, float]:
+        rows = np.flatnonzero(self.examples.weights)
+        error, bound = np.average(verdicts[rows], 0, self.examples.weights[rows])
         return float(error), float(bound)
 
 

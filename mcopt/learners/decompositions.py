@@ -3,6 +3,7 @@
 import copy
 import warnings
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +12,6 @@ from ..models import CodePredictor, Decoder, KernelCodePredictor, codes
 from ..models.base import Array
 from ..models.decoding import Decoding, check_rule, loss_of
 from ..problems import Problem, validation
-from ..problems.kernels.gram import Gram
 from ..problems.kernels.reading import read_gram
 from ..problems.memory import require_memory
 from ..solvers import Solution
@@ -19,6 +19,7 @@ from . import binary, foreign
 from .base import Classifier, Examples, ShortfallWarning, only_if, seed_of
 from .columns import Columns
 from .convex import SVM_OPTIONS
+from .kernel_columns import KernelColumns, fitted
 from .linear import BinarySVM, ConvexClassifier, LinearClassifier
 from .support import Support
 
@@ -83,6 +84,12 @@ class Decomposition(foreign.Wrapper, ConvexClassifier):
         """The code's least distance, the errors it is sure to correct, and repeated columns."""
         return codes.describe(self.code_)
 
+    @cached_property
+    def estimators_(self) -> list[Any]:
+        """Each column's classifier. With a kernel they are made when first asked for."""
+        support = Support.held_by(self.predictor_, self.support_)
+        return [fitted(self._blank, solution, support) for solution in self.solutions_]
+
     def _template(self, examples: Examples) -> Any:
         """The unfitted binary estimator that each column copies."""
         names = (*SVM_OPTIONS, "loss")
@@ -108,8 +115,8 @@ class Decomposition(foreign.Wrapper, ConvexClassifier):
             gram = read_gram(
                 given.features, given.weights, kinds=kinds, **template._kernel_options()
             )
-            examples = replace(examples, features=gram)
-        elif not self._passes_rows_on():
+            return KernelColumns(template, replace(examples, features=gram), classes, code), rule
+        if not self._passes_rows_on():
             d, L = examples.features.shape[1], code.shape[1]
             require_memory(16 * L * d, f"a model of {L:,} columns and {d:,} features")
         return Columns(template, examples, classes, code), rule
@@ -122,15 +129,18 @@ class Decomposition(foreign.Wrapper, ConvexClassifier):
     def _fit(self, examples: Examples, last: list[Solution] | None = None) -> Self:
         columns, rule = self._columns(examples)
         starts = last if last and len(last) == len(columns) else [None] * len(columns)
-        return self._assemble(columns, rule, columns.each(Columns.fit, starts, self.n_jobs))
+        return self._assemble(columns, rule, columns.each(type(columns).fit, starts, self.n_jobs))
 
     def _fit_path(self, examples: Examples, Cs: list[float]) -> list[Self]:
         columns, rule = self._columns(examples)
-        paths = columns.each(Columns.fit_path, [Cs] * len(columns), self.n_jobs)
-        return [
+        paths = columns.each(type(columns).fit_path, [Cs] * len(columns), self.n_jobs)
+        models = [
             self._at(C)._assemble(columns, rule, [fits[place] for fits in paths])
             for place, C in enumerate(Cs)
         ]
+        for model, C in zip(models, Cs, strict=True) if isinstance(columns, KernelColumns) else ():
+            model._blank = model._blank._at(C)
+        return models
 
     def _at(self, C: float) -> Self:
         if self.estimator is None:
@@ -141,19 +151,10 @@ class Decomposition(foreign.Wrapper, ConvexClassifier):
 
     def _assemble(self, columns: Columns, rule: Decoding, estimators: list[Any]) -> Self:
         classes, code, X = columns.classes, columns.code, columns.examples.features
+        if isinstance(columns, KernelColumns):
+            return self._assemble_expansion(columns, rule, estimators)
         predictor: Decoder
-        known: tuple[Any, ...] = ()
-        if isinstance(X, Gram):
-            support = Support.of(X.source, [one.solution_ for one in estimators])
-            for one in estimators:
-                one._take_weights(support)
-            coef, intercept = binary.stacked([one.predictor_ for one in estimators])
-            predictor = KernelCodePredictor(
-                classes, code, rule, coef, intercept, self._gives_probabilities(), **support.fields
-            )
-            known = binary.training_scores([one.solution_ for one in estimators]), support.rows
-            self._warn_of_limits(columns, estimators)
-        elif isinstance(X, foreign.Given):
+        if isinstance(X, foreign.Given):
             self._describe_input(estimators[0], X)
             seen = [np.flatnonzero(columns[s].weights) for s in range(len(columns)) if X.kernel]
             width = getattr(self, "n_features_in_", 0)
@@ -169,14 +170,28 @@ class Decomposition(foreign.Wrapper, ConvexClassifier):
             predictor = binary.ForeignColumns(classes, code, rule, estimators, X.shape[1])
         if self._is_convex():
             self.solutions_ = [one.solution_ for one in estimators]
-            rows = [one.support_ for one in estimators]
-            self.support_ = support.rows if isinstance(X, Gram) else np.unique(np.concatenate(rows))
+            self.support_ = np.unique(np.concatenate([one.support_ for one in estimators]))
         if predictor.n_features:
             self.n_features_in_ = predictor.n_features
         self.classes_, self.code_ = classes, predictor.code
         self.estimators_, self.n_iter_ = estimators, max(map(binary.iterations, estimators))
-        self.training_error_, self.error_bound_ = columns.error_and_bound(predictor, *known)
+        self.training_error_, self.error_bound_ = columns.error_and_bound(predictor)
         self.predictor_ = predictor
+        return self
+
+    def _assemble_expansion(self, columns: KernelColumns, rule: Decoding, found: list[Any]) -> Self:
+        support = Support.of(columns.examples.features.source, found)
+        coef = support.stacked([(one.kept.rows, binary.one_score(one.held)) for one in found])
+        intercept = np.array([binary.one_score(one.intercept) for one in found])
+        parts = columns.classes, columns.code, rule, coef, intercept, self._gives_probabilities()
+        self.predictor_ = predictor = KernelCodePredictor(*parts, **support.fields)
+        self.classes_, self.code_ = columns.classes, predictor.code
+        self.solutions_, self.support_, self._blank = found, support.rows, columns.blank
+        self.n_features_in_ = predictor.n_features
+        self.n_iter_ = max(one.iterations for one in found)
+        self.training_error_, self.error_bound_ = columns.training_errors(predictor, found, support)
+        if any(one.status == "limit" for one in found):
+            self._warn_of_limits(columns, self.estimators_)
         return self
 
     def _warn_of_limits(self, columns: Columns, estimators: list[Any]) -> None:

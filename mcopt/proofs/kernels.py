@@ -63,6 +63,76 @@ def margin_bound(gram: Any, pull: Floats, penalized: bool) -> float:
     )
 
 
+def hinge_bounds(
+    gram: Any, signs: Floats, weights: Floats, Cs: Floats, V: Floats, A: Floats, b: Floats
+) -> tuple[Floats, Floats]:
+    """The scores, and an upper and a lower bound, for one score's hinge with a free intercept.
+
+    Line c is the problem at `Cs[c]`, with the point `(A[c], b[c])` and the pull `V[c]`.
+    This is `bounds`, for that problem alone and without its cost in Python.
+    """
+    GA, proved = gram.product(A), np.empty((len(A), 2))
+    _hinge_bounds(
+        signs, weights, Cs, V, A, GA, b, gram.norms, gram.error, gamma(A.shape[1]), proved
+    )
+    return GA + b[: len(A), None], proved
+
+
+@strict
+def _hinge_bounds(
+    signs: Floats,
+    weights: Floats,
+    Cs: Floats,
+    V: Floats,
+    A: Floats,
+    GA: Floats,
+    b: Floats,
+    norms: Floats,
+    error: float,
+    slop: float,
+    proved: Floats,
+) -> None:
+    """Balance takes the net pull from the heavier side, which moves V by that times a row's norm.
+
+    A sum of positive terms is within `slop` of the truth. `few` covers the operations around it,
+    and a cap's own roundings.
+    """
+    few = 32 * UNIT
+    for c in range(len(A)):
+        size, longest, mass, net, low, risk, feasible = 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, True
+        for i in range(len(signs)):
+            longest = max(longest, norms[i])
+            if A[c, i] != 0 or V[c, i] != 0:
+                feasible &= 0 <= signs[i] * V[c, i] <= Cs[c] * weights[i]
+                size, mass = size + abs(A[c, i]) * norms[i], mass + abs(V[c, i])
+                net, lost = two_sum(net, V[c, i])
+                low += lost
+        size *= (error + 4 * UNIT) * (1 + slop + few)
+        for i in range(len(signs)):
+            score = GA[c, i] + b[c]
+            doubt = norms[i] * size + 4 * UNIT * (abs(score) + abs(b[c]) + 1)
+            violation = 1 - signs[i] * score + doubt
+            if not violation <= 0:
+                risk += (Cs[c] * weights[i] + TINY) * violation + TINY
+        removed = (abs(net + low) + slop * slop * mass) * (1 + few)
+        point, product = A[c : c + 1], GA[c : c + 1]
+        penalty = _above(_square(point, point, product, norms, error), slop) / 2
+        length = math.sqrt(_above(_square(V[c : c + 1], point, product, norms, error), slop))
+        price = removed + (length + removed * longest) ** 2 / 2
+        primal = (penalty + risk * (1 + slop)) * (1 + few) + TINY
+        dual = mass * (1 - slop - few) - price * (1 + few) - TINY
+        proved[c, 0] = primal if primal < math.inf else math.inf
+        proved[c, 1] = dual if feasible and dual < math.inf else -math.inf
+
+
+@strict
+def _above(square: Any, slop: float) -> Any:
+    """A number above the squared norm that `_square` encloses; infinite if that is negative."""
+    value, doubt, drift, _ = square
+    result = value + (doubt + drift) * (1 + 4 * slop)
+    return result + TINY if result >= 0 else math.inf
+
+
 @strict
 def _square(V: Floats, A: Floats, GA: Floats, norms: Floats, error: float) -> Any:
     """`<c (V + D), G A>`, a bound on its error, one on `|D|^2`, and V's summed squared sizes."""

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 import mcopt
+from mcopt.solvers.kernel.hinges import hinge_path
 from tests.proofs import campaign, restated
 
 
@@ -74,6 +75,15 @@ def chain(rng, rows, C):
     return explicit, mcopt.structured(X, y, "chain", C=C)
 
 
+def as_a_column(problem):
+    """The solution that a decomposition would get by its own short way, if that applies."""
+    is_libsvms = problem.kernel and (problem.loss.name, problem.intercept) == ("hinge", "free")
+    if not is_libsvms or problem.hard:
+        return []
+    signs, Cs = 2.0 * problem.labels - 1, np.array([problem.C])
+    return hinge_path(problem.features, signs, problem.weights.copy(), Cs, 1e-6)
+
+
 def grade(seed):
     """The kind of problem, and how the case ends. A false bound is an AssertionError."""
     rng, kind = np.random.default_rng(seed), (kernel, kernel, candidates, chain)[seed % 4]
@@ -94,8 +104,9 @@ def grade(seed):
         solution = mcopt.solve(problem, max_iter=300, warn=False)
     except mcopt.NotSeparableError:
         return kind.__name__, "inseparable" if optimum == math.inf else "within rounding of it"
-    assert solution.dual <= optimum, f"dual {solution.dual} is above {float(optimum)}"
-    assert solution.primal >= optimum, f"primal {solution.primal} is below {float(optimum)}"
+    for one in solution, *as_a_column(problem):
+        assert one.dual <= optimum, f"dual {one.dual} is above {float(optimum)}"
+        assert one.primal >= optimum, f"primal {one.primal} is below {float(optimum)}"
     return kind.__name__, solution.status
 
 

@@ -37,12 +37,12 @@ class Lines(NamedTuple):
 
 
 class Limits(NamedTuple):
-    """Where a run ends: at a gap plus a share of the dual, or at a spread, or after some steps."""
+    """Where a run ends: at a gap plus a share of the dual, or at a spread, or at some work."""
 
     gap: float
     share: float
     spread: float
-    steps: int
+    work: float
 
 
 @inline
@@ -51,7 +51,8 @@ def _key(value: float, r: int) -> Any:
 
 
 @inline
-def _start(lines: Lines, part: int, r: int) -> Any:
+def start(lines: Lines, part: int, r: int) -> Any:
+    """Where row r's line against a part of the rows begins."""
     return lines.places[lines.groups[part], lines.rows[r]]
 
 
@@ -92,7 +93,7 @@ def _steepest(g: Floats, sign: float, blocked: Floats, passed: Floats, level: fl
 
 
 @inline
-def _shift(state: Floats, r: int, step: float) -> None:
+def shift(state: Floats, r: int, step: float) -> None:
     """Move row r's pull, to its bound exactly if it gets there."""
     u, low, high = state[U, r], state[LOW, r], state[HIGH, r]
     state[U, r] = u = high if step >= high - u else low if -step >= u - low else u + step
@@ -109,7 +110,7 @@ def _steps(state: Floats, lines: Lines, i: int, enough: float, most: int) -> tup
             return i, i, count
         key, between = 0, 0.0
         for p in range(parts):
-            a, b, line = lines.ends[p], lines.ends[p + 1], lines.kept[_start(lines, p, i) :]
+            a, b, line = lines.ends[p], lines.ends[p + 1], lines.kept[start(lines, p, i) :]
             best = _partner(g[a:b], g[i], line, halves[i], halves[a:], state[EMPTY][a:], a)
             if best > key:
                 key, between = best, line[(best & ROW_BITS) - a]
@@ -122,12 +123,12 @@ def _steps(state: Floats, lines: Lines, i: int, enough: float, most: int) -> tup
         if not step > 0:
             return i, -1, count + 1
         level = g[j] + step * (2 * halves[j] - between) - enough / 4  # j can rise, and is above it
-        _shift(state, i, step)
-        _shift(state, j, -step)
+        shift(state, i, step)
+        shift(state, j, -step)
         key = 0
         for p in range(parts):
             a, b = lines.ends[p], lines.ends[p + 1]
-            up, down = lines.kept[_start(lines, p, i) :], lines.kept[_start(lines, p, j) :]
+            up, down = lines.kept[start(lines, p, i) :], lines.kept[start(lines, p, j) :]
             key = max(key, _move(g[a:b], step, up, down, state[FULL][a:], level, a))
         i = key & ROW_BITS
         if slope <= enough and g[i] - level <= 0.75 * enough:
@@ -157,7 +158,7 @@ def _measure(state: Floats, progress: Progress) -> tuple[int, int, float]:
 
 
 @bare_kernel
-def _fetch(state: Floats, lines: Lines, maker: Maker, needed: int, b: float) -> bool:
+def fetch(state: Floats, lines: Lines, maker: Maker, needed: int, b: float) -> bool:
     """Make a row's line, with those of the rows likeliest to follow. False if the cache is full."""
     held, rows, count = True, maker.rows, 1
     for g in lines.groups:
@@ -179,22 +180,34 @@ def run(
     state: Floats, lines: Lines, maker: Maker | None, progress: Progress, limits: Limits
 ) -> float:
     """Step until a limit is met. Returns the spread of the slopes, which is 0 at the optimum."""
-    each, left = STEP[0] + STEP[1] * state.shape[1], limits.steps
+    each = STEP[0] + STEP[1] * state.shape[1]
     while True:
         i, _, spread = _measure(state, progress)
         aim = limits.gap + limits.share * progress.dual
-        if not (progress.gap > aim and left > 0 and spread > limits.spread):
+        if not (progress.gap > aim and progress.work < limits.work and spread > limits.spread):
             return spread
         enough = spread * max(aim / progress.gap, 1e-2) / 2  # the gap falls in proportion
         enough, missing = max(enough, 0.9 * limits.spread), i
         while missing >= 0:
+            left = int((limits.work - progress.work) / each) + 1
             i, missing, count = _steps(state, lines, i, enough, left)
-            left, progress.work = left - count, progress.work + count * each
+            progress.work += count * each
             progress.passes += count
             if maker is not None:  # which numba decides as it compiles
                 level = state[G, i] - spread / 2
-                if missing >= 0 and not _fetch(state, lines, maker, missing, level):
-                    left, missing = 0, -1
+                if missing >= 0 and not fetch(state, lines, maker, missing, level):
+                    progress.work, missing = max(progress.work, limits.work), -1
+
+
+@kernel
+def lines_of(gram: Floats) -> Lines:
+    """Those of a whole Gram matrix."""
+    q = len(gram)
+    rows, places, ends = np.empty(q, np.int64), np.empty((1, q), np.int64), np.empty(2, np.int64)
+    for r in range(q):
+        rows[r], places[0, r] = r, r * q
+    ends[0], ends[1] = 0, q
+    return Lines(gram.ravel(), places, rows[:1], ends, rows)
 
 
 @kernel
@@ -228,7 +241,7 @@ def loaded(
             targets[k],
             caps[k],
         )
-        _shift(state, r, 0.0)
+        shift(state, r, 0.0)
     return state
 
 
@@ -261,18 +274,11 @@ def exchange(block: Block, progress: Progress, goal: float, budget: float) -> No
         i, j, _ = _measure(state, progress)
         r = j if net[0] > 0 else i
         step = min(max(-net[0], state[LOW, r] - state[U, r]), state[HIGH, r] - state[U, r])
-        _shift(state, r, step)
+        shift(state, r, step)
         add_line(state[G], -step, block.gram[r])
         net[0] += step
         if not (step and net[0]):
             break
-    lines = Lines(block.gram.ravel(), (at * q).reshape(1, q), at[:1], np.array([0, q]), at)
-    run(
-        state,
-        lines,
-        None,
-        progress,
-        Limits(goal, 0.0, 0.0, int(budget / (STEP[0] + STEP[1] * q)) + 1),
-    )
+    run(state, lines_of(block.gram), None, progress, Limits(goal, 0.0, 0.0, progress.work + budget))
     unload(state, at, block.alpha, block.scores[0])
     block.b[0] = progress.intercept

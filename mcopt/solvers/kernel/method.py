@@ -13,17 +13,15 @@ from ...compiled.pairs import Pairs
 from ...compiled.table import LOGISTIC
 from ...problems import Problem
 from ..protocol import Iterate, Run, Step, trace
-from . import ascent, exchange, face, selection
+from . import ascent, exchange, face, opening, selection
 from .block import Block, Progress, centre, commit
+from .opening import AIM
 
 FRESH = 128, 2048  # the fewest and the most rows that join the free ones in a round
 WHOLE = 400  # rows that are one working set: more rounds would cost more than their values
 SMALLEST = 256  # rows that a working set may have, however small the cache
 FORCING = 0.1  # a round aims at this share of the gap that lay outside the last working set
-AIM = 0.5  # the share of tol that the estimated gap must meet, to leave room for rounding
 STRETCH = 0.15  # in shares of tol: weights that much longer leave the free rows clear of the kink
-OPENING_STRETCH = 0.4  # the same for the opening, which has no other error to leave room for
-OPENING = 6  # exchange steps for each row, after which a problem is taken to need Newton's method
 FLAT = 0.01  # of a margin: if a full multiplier moves scores less, this sets the intercept's pace
 CYCLES = 12  # of first-order steps and a Newton step, in a round
 HASTE = 0.2  # once a Newton step was needed, first-order steps get this share of its cost
@@ -55,39 +53,20 @@ class Rounds:
         self.scores = self.gram.product(self.coef).copy()
 
     def open(self, tol: float) -> float:
-        """If all lines would fit in the cache, take exchange steps on all rows at once.
-
-        They may end once no row is further from its kink than a stretch of the weights would
-        move it, at a cost of twice that share of the objective. Returns that stretch, or else 0.
-        """
-        gram, table, progress, cache = self.gram, self.table, self.progress, self.gram.cache
-        groups, at = gram.layout
-        ends = np.cumsum([0, *cache.lengths[groups]])
-        size = int(ends[-1])
-        if not (self.exchanges and size <= self.most and cache.can_lend(size)):
+        """Take exchange steps on all rows at once, if they suit. Returns any stretch they need."""
+        gram, table, progress = self.gram, self.table, self.progress
+        if not (self.exchanges and (lent := opening.lent(gram))):
             return 0.0
-        (store, maker), rows = cache.lend(groups), [cache.members[g] for g in groups]
-        lines = exchange.Lines(
-            store.kept, store.places, np.array(groups), ends, np.concatenate(rows)
-        )
-        terms = (
-            table.plus[:, 0].take(table.line),
-            table.target[:, 0].take(table.line),
-            table.cap,
-            table.power,
-        )
+        size, at, diagonal = len(lent[0].rows), gram.layout[1], gram.cache.values.diagonal
+        terms = table.plus[table.line, 0], table.target[table.line, 0], table.cap, table.power
         alpha, scores = self.alpha[:, 0], self.scores[0]
-        state = exchange.loaded(size, at, *terms, alpha, scores, cache.values.diagonal[gram.rows])
-        stretch = min(tol, 1e-2) * OPENING_STRETCH * (table.power == 1 and not self.problem.hard)
-        limits = exchange.Limits(0.0, AIM * tol, 2 * stretch, OPENING * size)
-        spread = exchange.run(state, lines, maker, progress.packed, limits)
+        state = exchange.loaded(size, at, *terms, alpha, scores, diagonal[gram.rows])
+        stretch = min(tol, 1e-2) * opening.STRETCH * (table.power == 1 and not self.problem.hard)
+        stretch = opening.settle(state, *lent, progress.packed, tol, stretch)
         exchange.unload(state, at, alpha, scores)
         self.coef[0], self.b[0] = state[exchange.U].take(at), progress.intercept
         self.dual, self.gap, self.mass = progress.dual, progress.gap, float(alpha.sum())
         self.values += np.count_nonzero(alpha) * size
-        if self.gap <= AIM * tol * self.dual or not spread <= 2 * stretch:
-            return 0.0
-        self.gap = 0.0  # as far as we know: the certificate will tell
         return float(stretch)
 
     def survey(self) -> None:
@@ -183,7 +162,7 @@ def steps(problem: Problem, run: Run) -> Iterator[Step]:
     state, n, aim = Rounds(problem, run), problem.shape[1], AIM * run.tol
     each = state.gram.cache.values.cost
     refusals, idle, best, reported = 0, 0, (-math.inf, math.inf), 0.0
-    opening = state.open(run.tol)
+    opened = state.open(run.tol)
     for iteration in range(1, run.max_iter + 1):
         if iteration > 1 or not state.gap <= aim * state.dual:
             if iteration == 1:
@@ -199,7 +178,7 @@ def steps(problem: Problem, run: Run) -> Iterator[Step]:
         # At a large C a row pays dearly for a hair's violation, or for the doubt of rounding.
         dear = state.table.power == 1 and (refusals or state.table.cap.max() > state.mass)
         stretch = 1 + STRETCH * min(run.tol, 1e-2) * (dear and not problem.hard)
-        stretch = 1 + opening if opening and iteration == 1 else stretch
+        stretch = 1 + opened if opened and iteration == 1 else stretch
         point = partial(_iterate, state.coef, state.b, state.alpha, stretch)
         yield Step(iteration, state.values / n / n, point, converged or late, converged)
         if ended or refusals >= PATIENCE:

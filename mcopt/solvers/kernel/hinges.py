@@ -1,0 +1,117 @@
+"""LIBSVM's problem along a path of C, for the many small columns of a decomposition.
+
+A `Problem` and a driver for each would cost more than its steps, and would hold the interpreter's
+lock. Here a column's whole path is one compiled call, one product, and one call of the checker.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ...arrays import HUGE, Floats, Ints
+from ...compiled.compiler import kernel
+from ...problems.kernels.cache import Maker
+from ...problems.kernels.gram import Gram
+from ...proofs import bounds, kernels
+from ...proofs.rounding import up
+from ..certifying.intercept import NEGLIGIBLE
+from ..clock import Clock
+from ..solution import Kept, KernelSolution, Solution
+from . import exchange, opening
+from .block import Progress
+from .exchange import CAP, HIGH, LOW, SIGN, G, Lines, U
+
+TOL = 1e-6  # the default, as in `solve`
+
+
+def hinge_path(
+    gram: Gram, signs: Floats, weights: Floats, Cs: Floats, tol: float
+) -> list[Solution]:
+    """Solutions for the hinge with a free intercept, at the first few of these rising values of C.
+
+    They end with the first that exchange steps leave short of `tol`, if any.
+    """
+    clock, n = Clock(), len(signs)
+    if (lent := opening.lent(gram)) is None:
+        return []
+    (pulls, coef), b = np.empty((2, len(Cs), n)), np.empty(len(Cs))
+    rows = gram.layout[1], signs, weights, gram.cache.values.diagonal.take(gram.rows)
+    count = _follow(*lent, Progress.of().packed, *rows, Cs, tol, pulls, coef, b)
+    pulls, coef = pulls[:count], coef[:count]
+    scores, proved = kernels.hinge_bounds(gram, signs, weights, Cs, pulls, coef, b)
+    alpha, slacks = np.abs(pulls), np.maximum(1 - signs * scores, 0.0)
+    solutions: list[Solution] = []
+    seconds, n_given = clock.seconds() / count, gram.source.data.shape[0]
+    for c, (primal, dual) in enumerate(proved.tolist()):
+        gap, support = bounds.relative_gap(primal, dual), gram.rows[alpha[c] > 0]
+        outcome = {"primal": primal, "dual": dual, "gap": gap, "iterations": 1, "seconds": seconds}
+        last = {"last_primal": primal, "last_dual": dual, "passes_assumed": False}
+        point = coef[c : c + 1], b[c : c + 1]
+        solution = KernelSolution(
+            *point,
+            radius=up(math.sqrt(2 * abs(primal - dual))),
+            status="optimal" if gap <= tol else "limit",
+            stopped="tol" if gap <= tol else "finished",
+            tol=tol,
+            support=support,
+            kept=Kept(gram.rows, n_given, alpha[c], slacks[c], scores[c, :, None]),
+            solver="kernel",
+            history=[outcome | last | {"passes": len(support) / n}],
+            prices=[],
+            last=point,
+            **outcome,
+        )
+        solutions.append(solution)
+        if not gap <= tol:
+            break
+    return solutions
+
+
+@kernel
+def _follow(
+    lines: Lines,
+    maker: Maker,
+    progress: Progress,
+    at: Ints,
+    signs: Floats,
+    weights: Floats,
+    diagonal: Floats,
+    Cs: Floats,
+    tol: float,
+    pulls: Floats,
+    coef: Floats,
+    b: Floats,
+) -> int:
+    """Fill in a line of `pulls` and `coef` and an entry of `b` for each C. Returns how many."""
+    plus, ones, zeros = np.empty(len(at), np.uint32), np.ones(len(at)), np.zeros(len(at))
+    for k in range(len(at)):
+        plus[k] = signs[k] < 0
+    state = exchange.loaded(len(lines.rows), at, plus, ones, weights, 1, zeros, zeros, diagonal)
+    for c in range(len(Cs)):
+        for k, r in enumerate(at):  # the last multipliers stay feasible
+            state[CAP, r] = Cs[c] * weights[k]
+            state[HIGH if signs[k] > 0 else LOW, r] = signs[k] * state[CAP, r]
+            exchange.shift(state, r, 0.0)
+        stretch = opening.STRETCH * min(tol, 1e-2)
+        factor = 1 + opening.settle(state, lines, maker, progress, tol, stretch)
+        for k, r in enumerate(at):
+            pulls[c, k], coef[c, k] = state[U, r], factor * state[U, r]
+        b[c] = factor * _intercept(state, at, weights, progress.intercept)
+        if not progress.gap <= opening.AIM * tol * progress.dual:
+            return c + 1
+    return len(Cs)
+
+
+@kernel
+def _intercept(state: Floats, at: Ints, weights: Floats, b: float) -> Any:
+    """`b` or, if a range is optimal, the one that `certifying.intercept` would pick."""
+    low, high, largest, total, whole = -HUGE, HUGE, 0.0, 0.0, 0.0
+    for r in at:
+        largest = max(largest, abs(state[U, r]))
+    for k, r in enumerate(at):
+        u, g, near = state[U, r], state[G, r], NEGLIGIBLE * min(state[CAP, r], largest)
+        low = max(low, g) if u < state[HIGH, r] - near else low
+        high = min(high, g) if u > state[LOW, r] + near else high
+        total, whole = total + weights[k] * (g - state[SIGN, r]), whole + weights[k]
+    return min(max(total / whole, low), high) if low < high else b
