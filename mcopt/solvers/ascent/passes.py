@@ -162,7 +162,9 @@ def _close(
         change = columns.squares[j]
         primal, scores = primal + change * columns.damping[j], scores + change * columns.energy[j]
     progress.moved, epoch.free = math.sqrt(scores / K), free
-    epoch.stalled = primal + dual <= STILL * (progress.primal if progress.gap < 1 else epoch.penalty)
+    epoch.stalled = primal + dual <= STILL * (
+        progress.primal if progress.gap < 1 else epoch.penalty
+    )
     is_drifting = columns.squares[d - 1] > DRIFT**2 * columns.lag[d - 1]
     schedule.eased *= schedule.easing if is_drifting else 1 / schedule.easing
     if not epoch.split:

@@ -10,7 +10,7 @@ only those that gain more than the last pass's mean, which is nearly as good as 
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from ...compiled import costs
 from ...compiled.compiler import bare_kernel, inline, kernel
 from ...compiled.pairs import Pairs, ascend_block
 from ...compiled.table import LOGISTIC
-from .block import Block, Progress, add_contrasts, add_line, measure
+from .block import SINGLES, Block, Progress, add_contrasts, add_line, aligned, measure
 
 INTERCEPT_SHARE = 0.1  # of a step's effect on its own row
 EPOCH = 16  # passes, at first. An epoch that runs out doubles the next, and makes it less lazy
@@ -38,12 +38,25 @@ class Ahead(NamedTuple):
     net: Floats
 
 
-@kernel
-def ascend(block: Block, progress: Progress, goal: float, budget: float) -> None:
+def ascend(block: Block, progress: Any, goal: float, budget: float) -> None:
     """Run epochs until the gap is at `goal`, or the work at `budget`."""
-    (nodes, q), order = block.scores.shape, np.arange(block.scores.shape[1])
-    ahead = Ahead(np.empty(len(block.alpha)), np.empty((nodes, q)), np.empty(nodes - 1))
-    spare = np.zeros((5, max(nodes, progress.widest)))
+    (nodes, q), width = block.scores.shape, block.gram.shape[1]
+    lead = aligned(np.zeros(nodes * width + SINGLES, block.gram.dtype))[: nodes * width]
+    ahead = Ahead(np.empty(len(block.alpha)), lead.reshape(nodes, width), np.empty(nodes - 1))
+    spare = np.zeros((5, max(nodes, progress["widest"])))
+    _epochs(block, progress, goal, budget, ahead, np.arange(q), spare)
+
+
+@bare_kernel
+def _epochs(
+    block: Block,
+    progress: Progress,
+    goal: float,
+    budget: float,
+    ahead: Ahead,
+    order: Ints,
+    spare: Floats,
+) -> None:
     fewest, end, k, aim = progress.passes + FEWEST_PASSES, progress.work + budget, 0, 0.0
     while True:
         _one_pass(block, progress, ahead, 2 / (k + 2), order, spare)
@@ -59,7 +72,7 @@ def ascend(block: Block, progress: Progress, goal: float, budget: float) -> None
             k = 0
 
 
-@bare_kernel
+@inline
 def _one_pass(
     block: Block, progress: Progress, ahead: Ahead, share: float, order: Ints, spare: Floats
 ) -> None:

@@ -1,16 +1,19 @@
 """The problem on a working set, with the other rows' multipliers held."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...arrays import EPSILON, TINY, Floats, Ints
 from ...compiled.compiler import inline, kernel
-from ...compiled.lanes import LANES, fma, load, splat, store
+from ...compiled.lanes import LANES, fma, lanes_of, load, splat, store
 from ...compiled.pairs import Pairs
 from ...compiled.records import Record, record
 from ...compiled.terms import spread_origin
 from .selection import row_gap
+
+SINGLES = 2 * LANES  # in a vector
+FAINT = 1e-20  # a smaller single is taken as zero, so that no product is a slow subnormal
 
 
 class Block(NamedTuple):
@@ -74,15 +77,39 @@ def centre(gram: Floats, scores: Floats, net: Floats) -> None:
             scores[k, r] -= net[k] * shift
 
 
+def narrowed(gram: Floats) -> Any:
+    """A large Gram matrix in single precision, in its own memory, with lines padded to vectors."""
+    q, width = len(gram), -(-len(gram) // SINGLES) * SINGLES
+    singles = aligned(gram.reshape(-1).view(np.float32))[: q * width].reshape(q, width)
+    _narrow(gram, singles, np.zeros(width, np.float32))
+    return singles
+
+
+@kernel
+def _narrow(gram: Floats, singles: Any, spare: Any) -> None:
+    for r in range(len(gram)):
+        line, out = gram[r], singles[r]
+        for t in range(len(line)):
+            spare[t] = line[t] if abs(line[t]) > FAINT else 0.0
+        for t in range(len(out)):
+            out[t] = spare[t]
+
+
+def aligned(values: Any) -> Any:
+    """These from the first that begins a cache line. A vector across two takes twice as long."""
+    return values[-values.ctypes.data % 64 // values.itemsize :]
+
+
 @inline
 def add_line(out: Floats, factor: float, line: Floats) -> None:
-    """`out += factor line`."""
-    n, whole, f = len(line), len(line) // (2 * LANES) * (2 * LANES), splat(factor)
-    for i in range(0, whole, 2 * LANES):
-        store(out, i, LANES, fma(f, load(line, i, LANES), load(out, i, LANES)))
-        j = i + LANES
-        store(out, j, LANES, fma(f, load(line, j, LANES), load(out, j, LANES)))
-    for j in range(whole, n, LANES):
+    """`out += factor line`, in either precision."""
+    n, lanes, f = len(line), lanes_of(line), splat(line.dtype.type(factor))
+    whole = n // (2 * lanes) * (2 * lanes)
+    for i in range(0, whole, 2 * lanes):
+        store(out, i, lanes, fma(f, load(line, i, lanes), load(out, i, lanes)))
+        j = i + lanes
+        store(out, j, lanes, fma(f, load(line, j, lanes), load(out, j, lanes)))
+    for j in range(whole, n, lanes):
         store(out, j, n - j, fma(f, load(line, j, n - j), load(out, j, n - j)))
 
 

@@ -21,7 +21,7 @@ from ...proofs.kernels import INDEFINITE, not_a_kernel
 from .block import Block, Progress, add_contrasts, add_line, measure, violation
 
 RIDGES = 1e-11, 1e-8, 1e-5, 100 * INDEFINITE  # shares of the diagonal, tried until it factors
-LARGEST = 0.9  # unknowns, as a share of the largest working set: with `held`, as much memory
+LARGEST = 1.3  # unknowns, in largest working sets: their triangle and `held` take as much memory
 BALANCE = 100.0  # the curvature that stands for balance, in units of `rho`
 BUDGET = 1e4  # and for a row's spent budget, in diagonals. The next pass restores it exactly
 WORTH_THREADS = 3e7  # nanoseconds of a factorisation, past which BLAS gets the cores

@@ -14,7 +14,7 @@ from ...compiled.table import LOGISTIC
 from ...problems import Problem
 from ..protocol import Iterate, Run, Step, trace
 from . import ascent, exchange, face, opening, selection
-from .block import Block, Progress, centre, commit
+from .block import Block, Progress, centre, commit, narrowed
 from .opening import AIM
 
 FRESH = 128, 2048  # the fewest and the most rows that join the free ones in a round
@@ -26,6 +26,8 @@ FLAT = 0.01  # of a margin: if a full multiplier moves scores less, this sets th
 CYCLES = 12  # of first-order steps and a Newton step, in a round
 HASTE = 0.2  # once a Newton step was needed, first-order steps get this share of its cost
 MOST_PASSES = 200  # about, in a cycle, where Newton's method cannot help
+NARROW = 700  # rows past which a working set's time is that of reading its Gram matrix
+NARROW_RANGE = 1e-8, 1e20  # of its diagonal, for single precision
 PATIENCE = 8  # rounds in which neither bound improves, or refusals, before the solver ends
 REPORT = 2e9, 8  # a run is judged after so many nanoseconds, or so many certificates' if more
 
@@ -42,6 +44,7 @@ class Rounds:
         self.exchanges = K == 1 and is_free and self.table.power != LOGISTIC
         self.most = min(max(math.isqrt(self.gram.cache.size), SMALLEST), exchange.ROW_BITS)
         self.dual, self.gap, self.mass, self.patience = 0.0, math.inf, 0.0, 1.0
+        self.narrows = not self.exchanges  # whether single precision has served so far
         if run.start is not None and (start := _multipliers(problem, run.start)) is not None:
             start = problem.risk.reported(problem.risk.repair(start, is_free))
             self.alpha, pull = problem.risk.feasible(start)
@@ -102,7 +105,9 @@ class Rounds:
         self.alpha, self.coef, self.values = alpha, coef, self.values + len(moved) * len(alpha)
         if self.progress.is_free:  # centring has shifted the block's scores
             self.b = block.b[:-1] + (block.scores[:-1] - self.scores[:, rows]).mean(axis=1)
+        dual, gap = self.dual, self.gap
         self.survey()
+        self.narrows &= self.dual > dual or self.gap < gap
         counts = {"rows": len(rows), "free": n_free, "violators": self.violators}
         trace("kernel", self.progress.passes, dual=self.dual, gap=self.gap, **counts)
 
@@ -126,6 +131,8 @@ class Rounds:
             max(self.mass - alpha.sum(), 0.0),
             int(self.rng.integers(2**62)),
         )
+        if self.narrows and len(rows) > NARROW and NARROW_RANGE[0] < size < NARROW_RANGE[1]:
+            gram = narrowed(gram)  # the round ends with exact scores, so its errors do not last
         pairs = Pairs._make((rows, *arrays, table.power, table.centred))
         return Block(pairs, gram, diagonal, targets, alpha, scores, b, self.net.copy()), places
 
@@ -151,8 +158,10 @@ class Rounds:
                 price = face.cost(progress.inside) if progress.inside < largest else math.inf
                 budget = min(self.patience * price, longest) - (progress.work - start)
             if price < math.inf:
+                self.patience, self.narrows = HASTE, False
+                if block.gram.dtype == np.float32:
+                    return
                 face.newton_step(block, progress)
-                self.patience = HASTE
                 if not progress.gap > goal:
                     return
 
