@@ -18,8 +18,7 @@ from .columns import Columns
 from .linear import BinarySVM
 from .support import Support
 
-SMALL = 500, 4000  # rows of a column. With fewer Python is most of its time; more fill the cores
-SMALLEST_HINGE = 200  # the first of those, where `hinge_path` leaves less to Python
+SMALL = 500, 5000  # rows of a column. With fewer Python is most of its time; more fill the cores
 UNSET = "lam", "constraints", "class_weight", "max_iter", "max_time", "callback"
 
 
@@ -82,8 +81,7 @@ class KernelColumns(Columns):
         if self.template.callback is not None or effective_n_jobs(None) > 1:
             return False
         sizes = np.array([len(rows) for rows in self._members]) @ (self.code != 0)
-        least = SMALLEST_HINGE if self._hinge_tol else SMALL[0]
-        return bool(least <= sizes.mean() and sizes.max() <= SMALL[1])
+        return bool(SMALL[0] <= sizes.mean() and sizes.max() <= SMALL[1])
 
     def training_errors(
         self, decoder: Any, solutions: list[Any], support: Support

@@ -72,3 +72,24 @@ def test_a_paths_models_predict_together_as_they_do_alone(kind, rows):
         assert np.array_equal(copy.predict(held), model.predict(held))
         assert np.array_equal(copy.predict(held[:5]), model.predict(held[:5]))
         assert np.array_equal(copy.decision_function(held), model.decision_function(held))
+
+
+@pytest.mark.parametrize("kind", [mcopt.AllVsAll, mcopt.OneVsAll])
+@pytest.mark.parametrize("cache_size", [1e-6, 0.1, 0.2, 0.4, 1, 500])
+def test_columns_at_once_give_the_same_model_in_any_cache(kind, cache_size):
+    """These hold no line, a share of a column's, all of one column's, and all of all."""
+    alone, together = (
+        kind(kernel="rbf", cache_size=cache_size, n_jobs=n_jobs).fit(X, y) for n_jobs in (1, 3)
+    )
+    assert all(one.gap <= 1e-6 for one in together.solutions_)
+    assert np.array_equal(alone.coef_, together.coef_)
+
+
+def test_sparse_rows_and_given_values_take_the_short_way_too(monkeypatch):
+    monkeypatch.delattr("mcopt.learners.kernel_columns.path")
+    wide = sparse.hstack([X, sparse.csr_array((len(y), 500))], format="csr")
+    dense, *others = (
+        mcopt.AllVsAll(kernel=kernel, tol=1e-9).fit(rows, y).column_scores(rows)
+        for kernel, rows in [("linear", X), ("linear", wide), ("precomputed", X @ X.T)]
+    )
+    assert all(np.allclose(dense, other, atol=1e-4) for other in others)

@@ -16,6 +16,7 @@ import numpy as np
 from ...arrays import Floats, Ints
 from ...compiled import costs
 from ...compiled.threads import in_parallel, split
+from ..validation import frozen
 from . import loops
 from .values import Values
 
@@ -23,7 +24,10 @@ GROUP, MOST_GROUPS = 2048, 64  # rows in a group, unless a large class would nee
 CHUNK = 2**18  # values that are made at once: they are used before they leave the processor's cache
 STALE = 20  # nanoseconds of making values, for each that it can hold, before a cache is emptied
 BATCH, WIDE = (4, 8), 64  # lines made together. Wide rows come from memory, so more share them
+LEASE = 4  # a thread's own part is at most the cache over this
+AT_ONCE = 3e6  # nanoseconds of values that may be made in case they are needed
 READ = 0.2  # nanoseconds to multiply by a kept value
+NO_ROWS = frozen(np.zeros((0, 1)))
 
 
 class Store(NamedTuple):
@@ -58,6 +62,7 @@ class Maker(NamedTuple):
     places: Ints  # the shared store's
     asked: Ints
     own_asked: Ints
+    most: int  # rows whose lines are sure to fit
     rows: Ints  # scratch, for as many lines as are best made together
     spare: Ints
 
@@ -90,10 +95,10 @@ class Cache:
         size = min(self.size, 16 * n * n)  # with room for leases. Memory costs only once touched
         return Store(np.empty(size), np.full((len(self.members), n), -1), np.array([0, size]))
 
-    def _shared(self, room: int = 0) -> Store:
-        """The shared store, with any `room` that is needed. A stale one lives while it is read."""
+    def _shared(self) -> Store:
+        """The shared store. A stale one lives while it is read."""
         asked, size = self.store.asked
-        if asked > (size - room if room else STALE * size / self.values.cost):
+        if asked > STALE * size / self.values.cost:
             self.store = self._empty()
         return self.store
 
@@ -101,43 +106,62 @@ class Cache:
         lease = getattr(self.thread, "lease", None)
         return lease.store if lease and lease.groups == groups else self._shared()
 
-    def can_lend(self, rows: int) -> bool:
-        """Whether a few threads can each make and keep all lines among so many rows."""
-        return self.values.is_dense and (self._holds_all or 4 * rows**2 <= self.size)
-
-    @property
-    def _holds_all(self) -> bool:
-        return not self.kinds.any() and 1.05 * len(self.kinds) ** 2 <= self.size  # and a few twice
-
-    def lend(self, groups: list[int]) -> tuple[Store, Maker]:
-        """A store with room for all lines among these groups, and the means to make dense ones.
+    def lend(self, groups: list[int], rows: Ints) -> tuple[Store, Maker] | None:
+        """A store for the lines among these groups and their rows, and the means to make them.
 
         A line against another kind serves only this problem. It goes in memory that the thread's
         next problem takes over, since touching fresh memory can cost more than computing it.
+        Compiled loops make only dense rows' values, so any others are made here, if they are few.
         """
-        room = int(self.lengths[groups].sum()) ** 2
-        store = shared = self._shared(0 if self._holds_all else 3 * room)
-        if self.kinds.any():
-            self.thread.lease = lease = self._lease(shared, groups, room)
-            store = lease.store
-        values, (tiles, starts) = self.values, self._tiles
-        spare = np.empty((3, BATCH[values.X.shape[1] > WIDE]), np.int64)
-        layout = tiles, starts, self.lengths, self.kinds, self.group_kinds
-        rooms = shared.places, shared.asked, store.asked
-        return store, Maker(values.X, values.formula, *layout, *rooms, spare[0], spare[1:])
+        values, n, room = self.values, len(rows), len(rows) ** 2
+        holds_all = not self.kinds.any() and 1.05 * len(self.kinds) ** 2 <= self.size  # a few twice
+        most = n if holds_all else min(n, self.size // LEASE // n)
+        if room > self.size or not (
+            values.is_dense or (most == n and room * values.cost <= AT_ONCE)
+        ):
+            return None
+        store, shared = (self._shared(),) * 2 if holds_all else self._lease(groups, n, most)
+        for g in [] if values.is_dense else groups:
+            own = self.members[g]
+            self._times(shared, g, own, np.zeros((len(own), 0)))
+            store.places[g, own] = np.maximum(store.places[g, own], shared.places[g, own])
+            self._times(store, g, rows, np.zeros((n, 0)))
+        X = values.X if values.is_dense else NO_ROWS
+        spare = np.empty((3, BATCH[X.shape[1] > WIDE]), np.int64)
+        layout = *self._tiles, self.lengths, self.kinds, self.group_kinds
+        rooms = shared.places, shared.asked, store.asked, most
+        return store, Maker(X, values.formula, *layout, *rooms, spare[0], spare[1:])
 
-    def _lease(self, shared: Store, groups: list[int], room: int) -> Lease:
-        old: Lease | None = getattr(self.thread, "lease", None)
-        if old and old.store.kept is shared.kept and old.first + room <= old.store.asked[1]:
-            if old.groups != groups:
-                old.store.places[old.groups], old.store.asked[0] = -1, old.first
-            return old._replace(groups=groups)
-        first = loops.claim(shared.asked, 2 * room)
-        asked = np.array([first, min(first + 2 * room, len(shared.kept))])
-        return Lease(Store(shared.kept, np.full(shared.places.shape, -1), asked), groups, first)
+    def _lease(self, groups: list[int], n: int, most: int) -> tuple[Store, Store]:
+        """This thread's store, with room for so many lines of length n; and the shared one."""
+        lease, shared = getattr(self.thread, "lease", None), self._shared()
+        if (
+            lease
+            and lease.store.kept is shared.kept
+            and lease.first + n * most <= lease.store.asked[1]
+        ):
+            if lease.groups != groups or most < n:
+                lease.store.places[lease.groups], lease.store.asked[0] = -1, lease.first
+            lease = lease._replace(groups=groups)
+        else:
+            room = min(2 * n * most, self.size // LEASE)  # so that a larger problem may follow
+            while (first := loops.claim(shared.asked, room)) + room > shared.asked[1]:
+                self.store = shared = self._empty()
+            places, asked = np.full(shared.places.shape, -1), np.array([first, first + room])
+            lease = Lease(Store(shared.kept, places, asked), groups, first)
+        self.thread.lease = lease
+        return lease.store, shared
+
+    def release(self) -> None:
+        """Let this thread go back to the shared store."""
+        lease = self.thread.lease
+        lease.store.places[lease.groups] = -1
+        self.thread.lease = lease._replace(groups=[])
 
     @cached_property
     def _tiles(self) -> tuple[Floats, Ints]:
+        if not self.values.is_dense:
+            return np.zeros(0), np.zeros(len(self.members), np.int64)
         X = self.values.X
         starts = np.cumsum([0, *(-(-self.lengths // loops.TILE) * loops.TILE * X.shape[1])])
         tiles = np.zeros(starts[-1])

@@ -184,25 +184,27 @@ def claim(asked: Ints, count: int) -> int:
 @fused
 def make_lines(maker: Any, kept: Floats, places: Ints, g: int, rows: Ints) -> bool:
     """Give `places` the lines of `rows` against group g. False if there is no room for them."""
-    length, count = maker.lengths[g], 0
+    length, count, shared = maker.lengths[g], 0, 0  # the last has a bit for each new line
     new, firsts = maker.spare[0], maker.spare[1]
     for j in rows:
-        is_shared = maker.kinds[j] == maker.group_kinds[g]
         if places[g, j] < 0 <= maker.places[g, j]:
             places[g, j] = maker.places[g, j]
         elif places[g, j] < 0:
-            asked = maker.asked if is_shared else maker.own_asked
-            new[count], firsts[count] = j, claim(asked, length)
-            if firsts[count] + length > asked[1]:
-                return False
-            count += 1
+            is_shared = maker.kinds[j] == maker.group_kinds[g]
+            first = claim(maker.asked, length) if is_shared else 0
+            if not is_shared or first + length > maker.asked[1]:
+                is_shared, first = False, claim(maker.own_asked, length)
+                if first + length > maker.own_asked[1]:
+                    return False
+            new[count], firsts[count], count = j, first, count + 1
+            shared |= is_shared << count
     group_block(
         maker.X, new[:count], maker.tiles[maker.starts[g] :], length, kept, firsts, maker.formula
     )
     claim(maker.asked, 0)  # a fence: the values must be seen before their places are
     for k in range(count):
         places[g, new[k]] = firsts[k]
-        if maker.kinds[new[k]] == maker.group_kinds[g]:
+        if shared >> k + 1 & 1:
             maker.places[g, new[k]] = firsts[k]
     return True
 

@@ -33,7 +33,7 @@ class Values(ABC):
     cost: float
     is_dense = False  # whether compiled loops can make them from `X` and `formula`
     X: Any
-    formula: Any
+    formula: Any = False, 1.0, 1, 0.0
     diagonal: Floats
 
     @abstractmethod
@@ -141,6 +141,7 @@ class Given(Values):
             raise not_a_kernel(f"k(x, x) is {diagonal.min():g} for some row")
         if diagonal.max() > validation.LARGEST_FEATURE**2:
             raise ValueError("the kernel's values pass 1e80: scale them")
+        self.diagonal = np.array(diagonal)
         self.norms = np.sqrt(up(diagonal * (1 + 2 * INDEFINITE)))
         self._check_sample()
 

@@ -50,6 +50,7 @@ class Progress(Record):
     intercept: float
     seed: int
     passes: int  # or exchange steps
+    lines: int  # rows whose lines the exchange steps have asked for
     inside: int  # multipliers strictly between their bounds
     work: float  # in the cost model's nanoseconds
 

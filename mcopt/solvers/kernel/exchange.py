@@ -158,18 +158,23 @@ def _measure(state: Floats, progress: Progress) -> tuple[int, int, float]:
 
 
 @bare_kernel
-def fetch(state: Floats, lines: Lines, maker: Maker, needed: int, b: float) -> bool:
-    """Make a row's line, with those of the rows likeliest to follow. False if the cache is full."""
-    held, rows, count = True, maker.rows, 1
-    for g in lines.groups:
-        held &= max(lines.places[g, lines.rows[needed]], maker.places[g, lines.rows[needed]]) >= 0
+def fetch(
+    state: Floats, lines: Lines, maker: Maker, progress: Progress, needed: int, b: float
+) -> bool:
+    """Make a row's line, with those of the rows likeliest to follow. False if there is no room.
+
+    The choice of rows steers later steps, so it must not depend on what the cache holds.
+    """
+    rows, count, progress.lines = maker.rows, 1, progress.lines + 1
+    if progress.lines + len(rows) > maker.most < len(lines.rows):
+        return False
     rows[0], state[MADE, needed] = lines.rows[needed], HUGE
-    for turn in range(0 if held else len(rows)):
+    for turn in range(len(rows)):
         sign, blocked = (1.0, state[FULL]) if turn % 2 else (-1.0, state[EMPTY])
         r = _steepest(state[G], sign, blocked, state[MADE], b) if count < len(rows) else -1
         if r >= 0:
             rows[count], state[MADE, r], count = lines.rows[r], HUGE, count + 1
-    fits = True
+    fits, progress.lines = True, progress.lines + count - 1
     for g in lines.groups:
         fits &= make_lines(maker, lines.kept, lines.places, g, rows[:count])
     return fits
@@ -195,7 +200,7 @@ def run(
             progress.passes += count
             if maker is not None:  # which numba decides as it compiles
                 level = state[G, i] - spread / 2
-                if missing >= 0 and not fetch(state, lines, maker, missing, level):
+                if missing >= 0 and not fetch(state, lines, maker, progress, missing, level):
                     progress.work, missing = max(progress.work, limits.work), -1
 
 

@@ -66,6 +66,8 @@ class Rounds:
         state = exchange.loaded(size, at, *terms, alpha, scores, diagonal[gram.rows])
         stretch = min(tol, 1e-2) * opening.STRETCH * (table.power == 1 and not self.problem.hard)
         stretch = opening.settle(state, *lent, progress.packed, tol, stretch)
+        if progress.gap > AIM * tol * progress.dual and lent[1].most < size:
+            gram.cache.release()
         exchange.unload(state, at, alpha, scores)
         self.coef[0], self.b[0] = state[exchange.U].take(at), progress.intercept
         self.dual, self.gap, self.mass = progress.dual, progress.gap, float(alpha.sum())

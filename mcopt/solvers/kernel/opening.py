@@ -1,4 +1,4 @@
-"""Exchange steps on all rows of a problem whose lines fit in the cache, in one compiled call.
+"""Exchange steps on all rows of a problem, for as long as their lines fit in the cache.
 
 A step's time is that of looking at every row. So once the support vectors are roughly known, the
 steps go on among those alone, and the other rows catch up afterwards: LIBSVM's shrinking.
@@ -25,12 +25,12 @@ NEAR = 0.5  # in spreads: a row at a bound stays in play if it is this near to l
 
 
 def lent(gram: Gram) -> tuple[Lines, Maker] | None:
-    """The lines among the groups of these rows and the means to make them, if all would fit."""
+    """The lines among the groups of these rows and the means to make them, if there are any."""
     cache, groups = gram.cache, gram.layout[0]
     rows = np.concatenate([cache.members[g] for g in groups])
-    if not (len(rows) <= exchange.ROW_BITS and cache.can_lend(len(rows))):
+    if len(rows) > exchange.ROW_BITS or (loan := cache.lend(groups, rows)) is None:
         return None
-    (store, maker), ends = cache.lend(groups), np.zeros(len(groups) + 1, np.int64)
+    (store, maker), ends = loan, np.zeros(len(groups) + 1, np.int64)
     cache.lengths.take(groups).cumsum(out=ends[1:])
     return Lines(store.kept, store.places, np.array(groups), ends, rows), maker
 
@@ -55,8 +55,10 @@ def settle(
         if spread <= fine:
             progress.gap = 0.0  # as far as we know: the certificate will tell
             return stretch
-        playing = _in_play(state, lines, maker, progress.intercept, NEAR * spread)
-        if not (progress.work < end and len(playing)):
+        if not progress.work < end:
+            return 0.0
+        playing = _in_play(state, lines, maker, progress, NEAR * spread)
+        if not len(playing):
             return 0.0
         few, among = _shrunk(state, lines, playing)
         limits = Limits(aim / 2, 0.0, max(STAGE * spread, fine), end)
@@ -68,12 +70,16 @@ def settle(
 
 
 @kernel
-def _in_play(state: Floats, lines: Lines, maker: Maker, b: float, near: float) -> Any:
+def _in_play(state: Floats, lines: Lines, maker: Maker, progress: Progress, near: float) -> Any:
     """The rows that could gain by moving, or that nearly could and have a line. None if no room."""
-    playing, count = np.empty(state.shape[1], np.int64), 0
+    playing, count, b = np.empty(state.shape[1], np.int64), 0, progress.intercept
     for r in range(state.shape[1]):
         gain = max(state[G, r] - b - state[FULL, r], b - state[G, r] - state[EMPTY, r])
-        if gain > 0 and not state[MADE, r] and not exchange.fetch(state, lines, maker, r, b):
+        if (
+            gain > 0
+            and not state[MADE, r]
+            and not exchange.fetch(state, lines, maker, progress, r, b)
+        ):
             return playing[:0]
         playing[count] = r
         count += gain > -near and state[MADE, r] > 0
