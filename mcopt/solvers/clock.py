@@ -45,21 +45,24 @@ class ProgressBar:
         self.name, self.show = name, show
         self.bar: Any = None
 
-    def update(self, seconds: float, iterations: int, gap: float) -> None:
+    def update(self, seconds: float, iterations: int, gap: float, estimate: float = 0.0) -> None:
         """Show where the solve stands."""
         proved = f", gap at most {gap:.1e}" if math.isfinite(gap) else ""
+        proved = f", gap about {estimate:.1e}" if 0 < estimate < gap else proved
         self.say(seconds, f"iteration {iterations}{proved}")
 
     def say(self, seconds: float, text: str) -> None:
         """Show this text, if it is time."""
         if seconds < QUIET or self.show is False:
             return
+        line = f"{self.name}: {seconds:.0f} s, {text}"
         if self.bar is None:
             from tqdm import tqdm
 
             hidden = None if self.show is None else False
-            self.bar = tqdm(bar_format="{desc}", leave=False, disable=hidden, mininterval=REFRESH)
-        self.bar.set_description_str(f"{self.name}: {seconds:.0f} s, {text}", refresh=False)
+            options: Any = {"leave": False, "mininterval": REFRESH, "miniters": 1}
+            self.bar = tqdm(desc=line, bar_format="{desc}", disable=hidden, **options)
+        self.bar.set_description_str(line, refresh=False)
         self.bar.update()
 
     def close(self) -> None:

@@ -123,7 +123,7 @@ class Driver:
                 if run.seconds_left() <= 0:
                     return "max_time"
                 if seconds >= QUIET:
-                    self.bar.update(seconds, step.iterations, self.certificate.gap)
+                    self.bar.update(seconds, step.iterations, self.certificate.gap, step.estimate)
         finally:
             self.bar.close()
             if isinstance(steps, Generator):  # it may have a child process to stop

@@ -45,6 +45,7 @@ class Step(NamedTuple):
     polishing: bool = False  # whether it wants to go on even if the gap is met
     solver: str = ""  # who took the step, if the solver delegates
     assumed: bool = False  # whether `passes` is only the number of steps, for want of a count
+    estimate: float = 0.0  # its own of the relative gap, for the progress line; 0 if it has none
 
 
 class Run(NamedTuple):
