@@ -38,7 +38,8 @@ class StoppingRule:
             # So unless the optimum may be zero, try a little longer to close that too.
             self.settled_at = min(self.settled_at, step.iterations)
             return certificate.dual <= 0 or step.iterations >= 2 * self.settled_at + ENCORE
-        if tol and step.converged and self.refusals % REFUSALS == 0:
+        is_linear = certificate.problem.kernel is None  # a kernel's solver ends by itself
+        if tol and step.converged and is_linear and self.refusals % REFUSALS == 0:
             return bool(self.obstacle(SHARE * (certificate.primal - certificate.dual)))
         return False
 
@@ -48,6 +49,10 @@ class StoppingRule:
             self.certificate.problem,
             (self.certificate.coef, self.certificate.intercept),
         )
+        if problem.kernel is not None and hasattr(problem.risk, "table"):
+            return str(
+                problem.features.obstacle(self.certificate.multipliers, problem.risk.table.cap)
+            )
         if not (problem.certifiable and 0 < amount < math.inf):
             return ""
         if (column := limiting_column(problem, *point, amount)) is None:

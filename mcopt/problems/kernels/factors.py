@@ -1,12 +1,18 @@
 """Explicit features, whose inner products are a Gram matrix's values to within rounding."""
 
+import itertools
+import math
+from typing import Any
+
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
 from ...arrays import EPSILON, Floats, Ints
+from ...models.kernel import dense
 from ...proofs.kernels import INDEFINITE, not_a_kernel
 
 WELL_POSED = 1e-8  # the least share of the diagonal that a pivot may keep, without pivoting
+MOST_MONOMIALS = 2**22  # values, of all the rows that are searched for a witness
 
 
 def cholesky(G: Floats) -> tuple[Ints, Floats]:
@@ -32,6 +38,44 @@ def cholesky(G: Floats) -> tuple[Ints, Floats]:
     ):
         raise not_a_kernel("its Gram matrix has a negative eigenvalue")
     return pivots[:rank].astype(np.int64) - 1, features
+
+
+def spanning(gram: Any, rows: Ints) -> Any:
+    """Features such that a mixture of these rows is zero in the kernel's space if it is in theirs.
+
+    G holds only the square of a margin, and so half its digits. A named kernel has exact features.
+    """
+    kernel = gram.kernel
+    if callable(kernel.kernel) or kernel.kernel == "precomputed":
+        return principal(gram.block(rows))
+    X = sparse.csr_array(gram.source.data.take(gram.rows[rows]).matrix, copy=True)
+    if kernel.kernel == "linear":
+        return X
+    X.eliminate_zeros()
+    used = np.unique(X.indices)
+    size = len(rows) * math.comb(len(used) + kernel.degree, kernel.degree) * kernel.degree
+    if kernel.kernel == "poly" and len(used) and size <= MOST_MONOMIALS:
+        return _monomials(dense(X[:, used]), kernel.degree, kernel.coef0 != 0)
+    return _identities(X)  # under the RBF kernel, distinct rows are independent
+
+
+def _monomials(X: Floats, degree: int, lower_too: bool) -> Floats:
+    """No scale of a column changes their span, and with the lower degrees no origin does."""
+    X = np.column_stack([X - X[0], np.ones(len(X))]) if lower_too else X
+    X = np.ldexp(X, -np.frexp(np.abs(X).max(axis=0))[1])
+    factors = list(itertools.combinations_with_replacement(range(X.shape[1]), degree))
+    return np.asarray(X[:, factors].prod(axis=2))
+
+
+def _identities(X: Any) -> Any:
+    """A feature for each distinct row."""
+    X.sort_indices()
+    seen: dict[bytes, int] = {}
+    kinds = [
+        seen.setdefault(X.indices[a:b].tobytes() + X.data[a:b].tobytes(), len(seen))
+        for a, b in itertools.pairwise(X.indptr)
+    ]
+    return sparse.eye_array(len(seen), format="csr")[kinds]
 
 
 def principal(G: Floats) -> Floats:

@@ -18,6 +18,8 @@ from . import loops
 from .cache import Cache
 from .values import Given, Named
 
+FELT = 1e-7  # an error in the scores that can cost the default tolerance
+
 
 @dataclass(frozen=True, eq=False)
 class Source:
@@ -127,6 +129,22 @@ class Gram(Map):
     def adjoint(self, pull: Floats) -> Floats:
         """`pull' G`."""
         return self.product(pull.T).copy()
+
+    def obstacle(self, multipliers: Any, caps: Floats) -> str:
+        """Why doubles may not prove a solution with about these multipliers, if so.
+
+        A score is a sum of terms as large as a multiplier times a value, which mostly cancel.
+        """
+        terms = 0.0 if multipliers is None else np.sum(self.norms @ multipliers)
+        terms = max(terms, (np.where(caps < math.inf, caps, 1.0) * self.norms).max())
+        if self.error * terms * self.norms.max() < FELT:
+            return ""
+        advice = {"rbf": "raise gamma", "linear": "leave out kernel='linear'"}
+        return (
+            f"the scores are sums of terms up to {terms * self.norms.max():.0e}, whose rounding "
+            "hides the optimum; lower C, scale the features"
+            + (f", or {advice[self.kernel.kernel]}" if self.kernel.kernel in tuple(advice) else "")
+        )
 
     def whole(self) -> Floats:
         """All of G, from NumPy, and so independently of the compiled loops."""

@@ -16,7 +16,7 @@ from ...arrays import EPSILON, Floats, Ints
 from ...compiled import costs
 from ...compiled.table import ABSENT
 from ...problems import Problem
-from ...problems.kernels.factors import principal
+from ...problems.kernels.factors import spanning
 from ...proofs import kernels
 from ...proofs.witness import NotSeparableError, cancels, margin_bound
 
@@ -179,9 +179,9 @@ def _message(unit: str, rows: Ints, bound: float) -> str:
 
 
 def _features(problem: Problem, rows: Ints) -> Any:
-    """Those of some rows. A kernel's are made for the occasion, to within its values' rounding."""
+    """Those of some rows. A kernel's are made for the occasion."""
     X = problem.features
-    return X.take(rows).matrix if problem.kernel is None else principal(X.block(rows))
+    return X.take(rows).matrix if problem.kernel is None else spanning(X, rows)
 
 
 def _first(places: Ints, priority: Floats) -> Ints:
