@@ -90,7 +90,7 @@ def run(args: argparse.Namespace) -> int:
         "rows": len(data.y),
         "features": data.schema.features,
         "classes": len(model.classes_),
-        "training_accuracy": estimator.score(X, data.y, weights),
+        "training_accuracy": kernels.training_accuracy(estimator, X, data.y, weights),
         **({"support_vectors": len(estimator.support_)} if args.kernel and not kernel_map else {}),
         **_certificate(estimator, seconds),
         **({"temperature": temperature} if temperature else {}),

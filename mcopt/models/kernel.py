@@ -13,6 +13,7 @@ KERNELS = ("rbf", "poly", "linear", "precomputed")
 FAR = (
     1e5  # past this `gamma |x|^2`, the exponent `2 x.z - |x|^2 - |z|^2` cancels to under 10 digits
 )
+FEW = 128  # sparse rows that are multiplied at once
 FILLED = 0.25  # the share of non-zeros past which dense rows are the faster
 
 
@@ -119,8 +120,20 @@ def _checked(values: Any, shape: tuple[int, int]) -> Array:
 
 
 def _products(basis: Matrix) -> Callable[[Matrix], Array]:
+    """Two sparse factors are slow, so a few rows at a time are made dense where any has a value."""
     columns = sparse.csr_array(basis.T) if sparse.issparse(basis) else basis.T
-    return lambda X: dense(X.astype(float, copy=False) @ columns)
+
+    def of_few(X: Matrix) -> Array:
+        used = np.unique(X.indices)
+        return np.asarray(columns[used].T @ X[:, used].T.toarray(order="C")).T
+
+    def products(X: Matrix) -> Array:
+        if not (sparse.issparse(X) and sparse.issparse(columns)):
+            return dense(X.astype(float, copy=False) @ columns)
+        parts = [of_few(X[first : first + FEW]) for first in range(0, X.shape[0] or 1, FEW)]
+        return parts[0] if len(parts) == 1 else np.vstack(parts)
+
+    return products
 
 
 def _power(values: Array, degree: int) -> Array:

@@ -30,6 +30,25 @@ def test_fit_keeps_support_vectors_and_other_learners_get_features(capsys, tmp_p
         assert run(capsys, fit, tmp_path / "model", *more)["training_accuracy"] > 0.95
 
 
+@pytest.mark.parametrize("learner", ["multiclass_svm", "all_vs_all", "output_codes"])
+def test_fit_reports_the_saved_models_accuracy(capsys, tmp_path, learner):
+    weights = np.arange(len(y)) % 4
+    np.savetxt(tmp_path / "weights", weights)
+    fit = f"fit wine --kernel rbf --learner {learner} --weights-file"
+    record = run(capsys, fit, tmp_path / "weights", "-o", tmp_path / "model")
+    right = mcopt.load(tmp_path / "model").predict(mcopt.load_data("wine")[0]) == y
+    assert 0.5 < record["training_accuracy"] == pytest.approx(np.average(right, weights=weights))
+    assert record["training_accuracy"] < 1
+
+
+def test_progress_shows_a_gap_before_any_is_proved(capsys, monkeypatch):
+    for module in "clock", "driver":
+        monkeypatch.setattr(f"mcopt.solvers.{module}.QUIET", 0.0)
+    digits = mcopt.multiclass_svm(*mcopt.load_data("digits"), kernel="rbf")
+    mcopt.solve(digits, max_iter=2, progress=True, warn=False)
+    assert "iteration 1, gap about" in capsys.readouterr().err
+
+
 def test_check(capsys, tmp_path):
     np.savez(tmp_path / "few.npz", X=X[::4], y=y[::4])
     records = run(capsys, "check --kernel poly --coef0 1 --columns 1", tmp_path / "few.npz")

@@ -125,6 +125,37 @@ def test_a_kernel_of_low_rank_has_a_witness():
     assert pull.any()
 
 
+@pytest.mark.parametrize("rows", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(
+    ("data", "options"),
+    [
+        ([0, 1, 2, 3, 4, 5], {"kernel": "rbf", "gamma": 1e-7}),
+        ([1e9, 1e9 + 3, 1e9 + 1, 1e9 + 4, 1e9 + 2, 1e9 + 5], {"kernel": "linear"}),
+        ([1e9, 1e9 + 2, 1e9 + 1, 1e9 + 3, 1e9 + 5, 1e9 + 4], {"kernel": "poly", "coef0": 1}),
+    ],
+)
+def test_a_margin_that_the_values_cannot_show_is_not_called_inseparable(rows, data, options):
+    problem = mcopt.binary_svm(rows(np.c_[data] * 1.0), np.arange(6) % 2, math.inf, **options)
+    solution = mcopt.solve(problem, "kernel", warn=False)
+    assert (solution.status, solution.stopped) == ("limit", "finished")
+    assert "rounding" in solution.note
+
+
+def test_empty_rows_have_no_curvature():
+    data = X * (np.arange(len(y)) % 5 > 0)[:, None]
+    for rows in data, 0 * data:
+        problem = mcopt.multiclass_svm(rows, y, 100, intercept="none", kernel="linear")
+        explicit = mcopt.multiclass_svm(rows, y, 100, intercept="none")
+        assert brackets(solved(problem), mcopt.solve(explicit, tol=1e-10).primal)
+
+
+def test_large_working_sets_in_single_precision(monkeypatch):
+    monkeypatch.setattr("mcopt.solvers.kernel.method.NARROW", 10)
+    for C, gamma in (1, 0.3), (1e5, 1e-3):  # the second needs Newton's method, and so doubles
+        problem = mcopt.multiclass_svm(X, y, C, kernel="rbf", gamma=gamma)
+        assert brackets(solved(problem, tol=1e-7), solved(problem, "newton", tol=1e-8).primal)
+
+
 def test_other_solvers_and_custom_losses_go_through_a_factor():
     problem = mcopt.multiclass_svm(X, y, 5, sample_weight=WEIGHTS, **RBF)
     best = solved(problem, tol=1e-10)

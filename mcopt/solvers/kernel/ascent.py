@@ -27,6 +27,7 @@ RESTART = 0.2  # an epoch ends when its gap has fallen to this share
 FEWEST_PASSES = 4  # in a call, since Newton's method needs to know the bounds roughly
 STRIDE = 0.1  # of a margin: the intercept need travel no further in a pass
 LINE = 0.06  # nanoseconds for each entry of a line of G that is added to scores
+LEVEL = 1e-6  # over a cap, the least curvature: an empty row's longer step would lose the cap
 SEARCHES = 8  # of a logistic row's line search, by Newton's method
 
 
@@ -98,7 +99,7 @@ def _one_pass(
             idle &= (z[j] <= 0) & (alpha[j] == 0)
         if idle:
             continue
-        curvature = share * block.gram[r, r] + rho + TINY
+        curvature = max(share * block.gram[r, r] + rho, LEVEL / pairs.cap[r]) + TINY
         trial, gain = spare[4, : len(z)], 0.0
         for j in range(len(z)):
             trial[j] = alpha[j]

@@ -162,7 +162,8 @@ def commit(block: Block, places: Ints, alpha: Floats, coef: Floats) -> tuple[Int
         np.empty((len(pairs.rows), K)),
         np.zeros(K + 1),
     )
-    alpha.reshape(-1)[places] = block.alpha
+    for p in range(len(places)):
+        alpha.flat[places[p]] = block.alpha[p]
     for r, i in enumerate(pairs.rows):
         add_contrasts(pairs, r, block.alpha[pairs.starts[r] : pairs.starts[r + 1]], pull)
         moved[count], differs = i, False

@@ -71,7 +71,9 @@ def _system(
             room[r] = pairs.top[r] * pairs.cap[r] - spent[r]
     members, owners = members[:f], owners[:f]
     rho, H, gradient = BALANCE * progress.rho, np.empty((f, f)), np.zeros(f)
-    plus, minus, pull = pairs.plus[members], pairs.minus[members], np.zeros(K + 1)
+    plus, minus, pull = np.empty(f, np.uint32), np.empty(f, np.uint32), np.zeros(K + 1)
+    for u in range(f):
+        plus[u], minus[u] = pairs.plus[members[u]], pairs.minus[members[u]]
     for u in range(f):
         r, line, out = owners[u], block.gram[owners[u]], H[u]
         pull[:] = (int(plus[u] == K) - int(minus[u] == K)) / K if pairs.centred else 0.0
@@ -90,18 +92,26 @@ def _system(
             continue
         r, cap = owners[first], pairs.cap[owners[first]]
         if pairs.power == 2 and pairs.top[r] == 1:
-            H[first:end, first:end] += 0.5 / cap
-            gradient[first:end] -= 0.5 * spent[r] / cap
+            _couple(H, gradient, first, end, 0.5 / cap, 0.5 * spent[r] / cap)
         elif pairs.power == 2:
             for u in range(first, end):
                 H[u, u] += 0.5 / cap
                 gradient[u] -= 0.5 * alpha[members[u]] / cap
         elif room[r] < (1 - FULL) * cap:
-            H[first:end, first:end] += BUDGET * block.gram[r, r]
-            gradient[first:end] -= _sum(gradient, first, end) / (end - first)
+            mean = _sum(gradient, first, end) / (end - first)
+            _couple(H, gradient, first, end, BUDGET * block.gram[r, r], mean)
             room[r] = np.inf
         first = end
     return H, gradient, members, owners, room
+
+
+@inline
+def _couple(H: Floats, gradient: Floats, first: int, end: int, bend: float, slope: float) -> None:
+    """Add a term in the sum of some unknowns. Array expressions take seconds to compile."""
+    for u in range(first, end):
+        gradient[u] -= slope
+        for w in range(first, u + 1):
+            H[u, w] += bend
 
 
 @kernel
@@ -152,8 +162,12 @@ def _walk(
     room: Floats,
 ) -> None:
     pairs, f, K = block.pairs, len(way), len(block.net)
-    a, moving = block.alpha[members], np.ones(f)
-    caps = pairs.cap[owners] if pairs.power == 1 else np.full(f, np.inf)
+    a, caps, moving = np.empty(f), np.empty(f), np.ones(f)
+    for u in range(f):
+        a[u], caps[u] = (
+            block.alpha[members[u]],
+            pairs.cap[owners[u]] if pairs.power == 1 else np.inf,
+        )
     held = np.empty((min(f, MOST_HELD), f))  # the inverse on what is left is `H^-1 - held' held`
     _solve(L, way, 0)
     for count in range(len(held)):

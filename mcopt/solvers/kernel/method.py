@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from ... import deadline
-from ...arrays import Floats, Ints
+from ...arrays import TINY, Floats, Ints
 from ...compiled import costs
 from ...compiled.pairs import Pairs
 from ...compiled.table import LOGISTIC
@@ -29,6 +29,7 @@ MOST_PASSES = 200  # about, in a cycle, where Newton's method cannot help
 NARROW = 700  # rows past which a working set's time is that of reading its Gram matrix
 NARROW_RANGE = 1e-8, 1e20  # of its diagonal, for single precision
 PATIENCE = 8  # rounds in which neither bound improves, or refusals, before the solver ends
+DROWNED = 0.01  # of a margin: at such an error in the scores the solver ends too
 REPORT = 2e9, 8  # a run is judged after so many nanoseconds, or so many certificates' if more
 
 
@@ -86,6 +87,11 @@ class Rounds:
         if self.progress.is_free:
             with np.errstate(over="ignore"):  # multipliers grow without end if no margin exists
                 self.gap += float(np.abs(self.net) @ (1 + np.abs(self.b)))
+
+    def is_drowned(self) -> bool:
+        """Whether the multipliers are so large that rounding hides every row's score."""
+        norms = self.gram.norms
+        return bool(self.gram.error * (norms @ self.alpha).sum() * norms.min() > DROWNED)
 
     def advance(self, goal: float) -> None:
         """One round. Nothing changes if it is interrupted."""
@@ -181,7 +187,7 @@ def steps(problem: Problem, run: Run) -> Iterator[Step]:
             state.advance(aim * abs(state.dual) / 2)
         idle = 0 if state.dual > best[0] * (1 + 1e-13) or state.gap < 0.9 * best[1] else idle + 1
         best = max(best[0], state.dual), min(best[1], state.gap)
-        ended = idle >= PATIENCE or not math.isfinite(state.gap)
+        ended = idle >= PATIENCE or not math.isfinite(state.gap) or state.is_drowned()
         converged = ended or state.gap <= aim * state.dual
         work, certificate = state.progress.work + each * state.values, each * n * n
         if late := work - reported > max(REPORT[0], REPORT[1] * certificate):
@@ -191,7 +197,9 @@ def steps(problem: Problem, run: Run) -> Iterator[Step]:
         stretch = 1 + STRETCH * min(run.tol, 1e-2) * (dear and not problem.hard)
         stretch = 1 + opened if opened and iteration == 1 else stretch
         point = partial(_iterate, state.coef, state.b, state.alpha, stretch)
-        yield Step(iteration, state.values / n / n, point, converged or late, converged)
+        estimate = state.gap / (abs(state.dual) + state.gap + TINY)
+        passes = state.values / n / n
+        yield Step(iteration, passes, point, converged or late, converged, estimate=estimate)
         if ended or refusals >= PATIENCE:
             return
         if converged:
