@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ..arrays import Floats, Ints
 from .compiler import inline
 from .proximal import FULL, find_threshold, proximal_step
-from .rows import Rows, row_dot, row_move, row_scores, row_update
+from .rows import Rows, row_dot, row_dots, row_move, row_moves, row_scores, row_update, whole
 from .terms import set_origin, spread_origin
 
 
@@ -59,16 +59,25 @@ def add_pull(
 
 
 @inline
-def lone_contrast(X: Rows, i: int, plus: int, minus: int, W: Floats) -> float:
-    """One contrast of row i's scores, whose origin is 0."""
-    if max(plus, minus) == len(W):  # no branch on which, since that is a binary row's label
-        return (1.0 if plus < minus else -1.0) * row_dot(X, i, W, min(plus, minus))
-    return row_dot(X, i, W, plus) - row_dot(X, i, W, minus)
+def lone_contrast(X: Rows, i: int, plus: int, minus: int, K: int, W: Floats) -> float:
+    """One contrast of row i's K scores, whose origin is 0."""
+    if max(plus, minus) == K:  # no branch on which, since that is a binary row's label
+        return (1.0 if plus < minus else -1.0) * row_dot(X, i, W, whole(min(plus, minus)))
+    first, second = row_dots(X, i, W, whole(plus), whole(minus))
+    return first - second
 
 
 @inline
 def ascend_alone(
-    X: Rows, pairs: Pairs, r: int, step: float, v: float, alpha: float, metric: Floats, W: Floats
+    X: Rows,
+    pairs: Pairs,
+    r: int,
+    K: int,
+    step: float,
+    v: float,
+    alpha: float,
+    metric: Floats,
+    W: Floats,
 ) -> float:
     """`ascend_block` and `add_pull` for an entry with one pair. Returns its new multiplier.
 
@@ -76,15 +85,16 @@ def ascend_alone(
     """
     p, i, cap = pairs.starts[r], pairs.rows[r], pairs.cap[r]
     plus, minus = pairs.plus[p], pairs.minus[p]
-    low, high = min(plus, minus), max(plus, minus)
-    step *= 0.5 if high < len(W) else 1.0
+    low, high = whole(min(plus, minus)), whole(max(plus, minus))
+    step *= 0.5 if high < K else 1.0
     a = max(alpha + step * v, 0.0) if pairs.top[r] > 0 else 0.0
     a = min(a, cap) if pairs.power == 1 else a * cap / (cap + step / 2)
     if a != alpha:
         change = a - alpha if plus < minus else alpha - a
-        row_move(X, i, W, low, change, metric)
-        if high < len(W):
-            row_move(X, i, W, high, -change, metric)
+        if high < K:
+            row_moves(X, i, W, (low, change), (high, -change), metric)
+        else:
+            row_move(X, i, W, low, change, metric)
     return a
 
 

@@ -7,7 +7,6 @@ moved that far. On the way, the scan adds up the rows' share of the duality gap.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -17,11 +16,9 @@ from .compiler import bare_kernel, inline
 from .lanes import LANES, load, prefetch, store
 from .pairs import add_pull, ascend_alone, ascend_block, contrast_scores, lone_contrast
 from .proximal import FULL
-from .rows import AHEAD, Rows, row_prefetch, row_scores, row_square
+from .rows import AHEAD, Rows, row_prefetch, row_scores, row_square, whole
 from .table import ABSENT, LOGISTIC, Table
 from .workspace import Progress, RowState, Workspace
-
-whole: Any = np.int64  # one type of row number, or each helper would be compiled twice
 
 NEWCOMERS = 3  # a row takes in this many pairs at once, or as many as it already supports
 SHRINKING = 4.0  # a skipped row is assumed to move this many reaches at each scan
@@ -130,7 +127,7 @@ def _pack(
     usual_reach: float,
 ) -> None:
     """Add to the working set the pairs of these rows that are within reach of a kink."""
-    K, m, pairs, values = len(U), table.target.shape[1], room.pairs, room.values
+    K, m, pairs, values = len(room.everyone), table.target.shape[1], room.pairs, room.values
     s, space, columns, seen = room.scores, room.space, room.columns, room.seen
     for k in range(K):
         seen[k] = -1
@@ -235,7 +232,7 @@ def _pack_binary(
         row_prefetch(X, whole(rows[min(place + AHEAD, len(rows) - 1)]))
         g, cap, length, a = table.line[i], table.cap[i], row_state.length[i], row_state.alpha[i]
         plus, minus, target = table.plus[g, 0], table.minus[g, 0], table.target[g, 0]
-        v = target - lone_contrast(X, i, plus, minus, U)
+        v = target - lone_contrast(X, i, plus, minus, 1, U)
         hinge, full = max(v, 0.0), cap if table.power == 1 else math.inf
         cost = (
             cap * hinge * (1.0 if table.power == 1 else hinge) / length if cap < math.inf else 0.0
@@ -251,7 +248,7 @@ def _pack_binary(
         pairs.starts[r + 1] = pairs.class_starts[r + 1] = r + 1
         if len(metric):
             values.step[r] = step = _step(X, i, metric, cap)
-            a = ascend_alone(X, pairs, r, step, v, a, metric, U)
+            a = ascend_alone(X, pairs, r, 1, step, v, a, metric, U)
         values.places[r], values.target[r], values.v[r], values.alpha[r] = i, target, v, a
         r += 1
     progress.entries = progress.size = r

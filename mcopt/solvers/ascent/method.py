@@ -6,6 +6,7 @@ import sys
 import numpy as np
 
 from ...compiled import costs
+from ...compiled.rows import lined
 from ..certifying.steering import steering_price
 from ..protocol import Run, Spacing, Step, trace
 from ..state import State
@@ -38,8 +39,10 @@ class Ascent:
         )  # fmt: skip
         damp(self.columns, self.schedule.packed)
         self.columns.carried[:] = self.columns.damping
-        anchor = U - (state.V - ridge * U) / self.columns.damping if run.start else U.copy("K")
-        self.weights = Weights(U, features.laid_out(anchor), U.copy("K"), not U.flags.c_contiguous)
+        anchor = U - (state.V - ridge * U) / self.columns.damping if run.start else U
+        held = [lined(W) for W in (U, features.laid_out(anchor), U)]
+        self.weights = Weights._make([*held, not U.flags.c_contiguous])
+        state.U, self.anchor = (W[: len(U), : len(shape)] for W in held[:2])
         self.epoch = Epoch.of(
             tol=-1.0 if polishing else AIM * run.tol, per_score=costs.score(features)
         )
@@ -76,5 +79,6 @@ class Ascent:
 
     def finish(self) -> None:
         """Between epochs, bring the state's `V` up to date, for another method to take over."""
-        (U, anchor, *_), columns = self.weights, self.columns
-        self.state.V = columns.ridge * U + columns.carried * (U - anchor)
+        state, columns = self.state, self.columns
+        state.U = U = state.U.copy("K")
+        state.V = columns.ridge * U + columns.carried * (U - self.anchor)

@@ -50,7 +50,7 @@ class Epoch(Record):
 
 
 class Weights(NamedTuple):
-    """The weights now, before the last pass, and before the epoch."""
+    """The weights now, before the last pass, and before the epoch. All are `lined`."""
 
     U: Floats
     anchor: Floats
@@ -75,7 +75,7 @@ def take_passes(
     while True:
         if not progress.unscanned:
             if not epoch.split:
-                _extrapolate(weights, columns, schedule, epoch)
+                _extrapolate(weights, columns, schedule, epoch, len(room.everyone))
             progress.iterations += 1
         if epoch.left:
             _sweep(X, room, progress, columns.metric, weights.U)
@@ -100,9 +100,15 @@ def take_passes(
 
 
 @inline
-def _extrapolate(weights: Weights, columns: Columns, schedule: Schedule, epoch: Epoch) -> None:
+def _extrapolate(
+    weights: Weights,
+    columns: Columns,
+    schedule: Schedule,
+    epoch: Epoch,
+    K: int,
+) -> None:
     """Move on from the last pass by its momentum. Before a scan, also value the penalty."""
-    K, d = weights.U.shape
+    d = len(columns.metric)
     if epoch.left:
         _advance(weights, weights.anchor, columns.momentum, columns.lag[:0], columns.lag[:0])
         return
@@ -131,7 +137,7 @@ def _plan(room: Workspace, progress: Progress, epoch: Epoch, U: Floats) -> None:
         passes = math.log(gap / epoch.tol) / rate
     epoch.due, epoch.left = passes <= 0.5, int(min(epoch.sweeps, passes + 0.5))
     epoch.last_scan, epoch.last_gap = progress.iterations, gap
-    epoch.spent += costs.scan(progress.listed, len(U), epoch.per_score)
+    epoch.spent += costs.scan(progress.listed, len(room.everyone), epoch.per_score)
     epoch.sweeps = min(epoch.sweeps + 1, SWEEPS)
 
 
@@ -146,7 +152,7 @@ def _close(
     epoch: Epoch,
 ) -> None:
     """Store the multipliers, and adapt to how far they and the weights went."""
-    pairs, values, (K, d) = room.pairs, room.values, weights.U.shape
+    pairs, values, K, d = room.pairs, room.values, len(room.everyone), len(columns.metric)
     primal, dual, scores, free = 0.0, 0.0, 0.0, 0
     for r in range(progress.entries):
         square = 0.0
@@ -162,9 +168,8 @@ def _close(
         change = columns.squares[j]
         primal, scores = primal + change * columns.damping[j], scores + change * columns.energy[j]
     progress.moved, epoch.free = math.sqrt(scores / K), free
-    epoch.stalled = primal + dual <= STILL * (
-        progress.primal if progress.gap < 1 else epoch.penalty
-    )
+    size = progress.primal if progress.gap < 1 else epoch.penalty
+    epoch.stalled = primal + dual <= STILL * size
     is_drifting = columns.squares[d - 1] > DRIFT**2 * columns.lag[d - 1]
     schedule.eased *= schedule.easing if is_drifting else 1 / schedule.easing
     if not epoch.split:
@@ -180,8 +185,8 @@ def _advance(
 
     Unless they are empty, `moves` and `sizes` get the column squares of `U - anchor` and U.
     """
-    U, by_feature, (K, d) = weights.U, weights.by_feature, weights.U.shape
-    lines, width = (d, K) if by_feature else (K, d)
+    U, by_feature, d = weights.U, weights.by_feature, len(momentum)
+    lines, width = (d, len(U)) if by_feature else U.shape
     for j in range(len(moves)):
         moves[j] = sizes[j] = 0.0
     for line in range(lines):
@@ -190,14 +195,14 @@ def _advance(
             at, count = line * width + j, width - j
             value = load(U, at, count)
             change = fma(splat(-1.0), load(anchor, at, count), value)
-            factor = splat(momentum[line]) if by_feature else load(momentum, j, count)
+            factor = splat(momentum[line]) if by_feature else load(momentum, j, d - j)
             store(U, at, count, fma(factor, change, value))
             store(anchor, at, count, value)
             if by_feature:
                 move, size = fma(change, change, move), fma(value, value, size)
             elif len(moves):
-                store(moves, j, count, fma(change, change, load(moves, j, count)))
-                store(sizes, j, count, fma(value, value, load(sizes, j, count)))
+                store(moves, j, d - j, fma(change, change, load(moves, j, d - j)))
+                store(sizes, j, d - j, fma(value, value, load(sizes, j, d - j)))
         if by_feature and len(moves):
             moves[line], sizes[line] = total(move), total(size)
 
@@ -205,7 +210,7 @@ def _advance(
 @inline
 def _sweep(X: Rows, room: Workspace, progress: Progress, metric: Floats, U: Floats) -> None:
     """The entries are already shuffled, so blocks of them are visited in turn, for the cache."""
-    pairs, values, last = room.pairs, room.values, progress.entries - 1
+    pairs, values, K, last = room.pairs, room.values, len(room.everyone), progress.entries - 1
     size = BLOCK if last > CACHED else 1
     blocks = room.order[: (last + size) // size]
     for place in range(len(blocks)):
@@ -217,14 +222,14 @@ def _sweep(X: Rows, room: Workspace, progress: Progress, metric: Floats, U: Floa
             row_prefetch(X, pairs.rows[min(following + r - begin, last)])
             first, end = pairs.starts[r], pairs.starts[r + 1]
             if end - first == 1 and not pairs.centred:
-                v = lone_contrast(X, pairs.rows[r], pairs.plus[first], pairs.minus[first], U)
+                v = lone_contrast(X, pairs.rows[r], pairs.plus[first], pairs.minus[first], K, U)
                 v, a = values.target[first] - v, values.alpha[first]
-                values.alpha[first] = ascend_alone(X, pairs, r, values.step[r], v, a, metric, U)
+                values.alpha[first] = ascend_alone(X, pairs, r, K, values.step[r], v, a, metric, U)
                 continue
             z, alpha = room.space[0, : end - first], values.alpha[first:end]
             contrast_scores(X, pairs, r, U, room.scores, z)
             for j in range(len(z)):
                 z[j] = values.target[first + j] - z[j]
-            ascend_block(pairs, r, len(U), values.step[r], z, alpha, room.space[1])
+            ascend_block(pairs, r, K, values.step[r], z, alpha, room.space[1])
             add_pull(X, pairs, r, z, metric, room.pull, U)
     progress.passes += progress.entries / len(room.order)

@@ -53,9 +53,9 @@ class NormAscent(Ascent):
             due = progress.gap < MEAN_GAIN * epoch.tol
             return state.step(due=due, polishing=self.polishing, solver="coordinate")
         self._step_penalty()
-        step, (U, anchor, *_) = super().advance(), self.weights
-        state.V += (columns.damping if epoch.left else columns.carried) * (U - anchor)
-        epoch.spent += costs.norm_step(U.size)
+        step = super().advance()
+        state.V += (columns.damping if epoch.left else columns.carried) * (state.U - self.anchor)
+        epoch.spent += costs.norm_step(state.U.size)
         if not epoch.left:
             self.epochs += 1
             self.sums[0] += self.P
@@ -70,7 +70,7 @@ class NormAscent(Ascent):
         sizes = 1 / damping[0 if penalty.over == "spectrum" else inside]
         P[:, inside] = penalty.prox(P[:, inside], sizes)
         move, self.P[...] = P - self.P, P
-        state.U[...] = self.weights.anchor[...] = P + move
+        state.U[...] = self.anchor[...] = P + move
         if not epoch.left:  # a scan comes next
             epoch.penalty, epoch.mismatch = state.model.estimate(P, state.V, state.progress.primal)
 
@@ -91,4 +91,4 @@ class NormAscent(Ascent):
     def finish(self) -> None:
         """Between epochs, make the mean the state's point, for another method to take over."""
         self._restart()
-        self.state.U[...], self.state.shown = self.P, None
+        self.state.U, self.state.shown = self.P, None
