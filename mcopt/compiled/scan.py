@@ -21,8 +21,8 @@ from .table import ABSENT, LOGISTIC, Table
 from .workspace import Progress, RowState, Workspace
 
 NEWCOMERS = 3  # a row takes in this many pairs at once, or as many as it already supports
-SHRINKING = 4.0  # a skipped row is assumed to move this many reaches at each scan
-FULL_SCANS = 6.0  # passes between scans of every row, since some move much more than is typical
+SHRINKING = 3.0  # at each scan, a skipped row is assumed to move this many times the typical
+FULL_SCANS = 12.0  # passes between scans of every row, since some move much more than is typical
 SWEEP_SHARE = 0.1  # the least share of a pass that an iteration counts for, towards a full scan
 LEAST_REACH = 1e-12  # violations are known no better than this
 LONGEST_STEP = 1e7  # in caps, for a row of zeros, whose own step would be infinite
@@ -82,7 +82,7 @@ def _list_rows(clearance: Floats, reach: float, progress: Progress, rows: Ints) 
     age = SWEEP_SHARE * progress.iterations
     count, everyone = 0, progress.passes + age >= progress.next_full_scan
     for i in range(len(clearance)):
-        clearance[i], rows[count] = clearance[i] - SHRINKING * reach, i
+        clearance[i], rows[count] = clearance[i] - SHRINKING * progress.moved - LEAST_REACH, i
         count += everyone | (clearance[i] < reach)
     progress.passes += count / len(clearance)
     if count == len(clearance):  # the wait grows with the age of the solve

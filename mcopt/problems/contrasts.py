@@ -92,11 +92,13 @@ class Contrasts(Risk):
 
     def minorant(self, multipliers: Multipliers, precise: bool = False) -> Minorant | None:
         """The plane that repaired multipliers give."""
-        listed = self._are_few(multipliers) and not (precise or self.table.centred)
+        listed = (
+            self.is_large and self._are_few(multipliers) and not (precise or self.table.centred)
+        )
         return proofs.minorant(self.table, self.n_scores, multipliers, precise, listed)
 
     def _are_few(self, multipliers: Multipliers) -> bool:
-        return self.is_large and LISTING * len(multipliers.values) < math.prod(self.shape)
+        return self.shape[1] > LISTING and LISTING * len(multipliers.values) < math.prod(self.shape)
 
     def rebalancing(self, minorant: Minorant, net: Floats) -> tuple[float, float]:
         """What exact balance would cost."""
@@ -120,7 +122,7 @@ class Contrasts(Risk):
         return repair.steered(self.table, multipliers, basis, change)
 
     def reported(self, multipliers: Multipliers) -> Any:
-        """The multipliers as an array, rows by contrasts; or listed, if that would be large."""
+        """The multipliers as an array, rows by contrasts; or listed, if they are few."""
         listed = Listed(*multipliers[:3], self.shape[1])
         return listed if self._are_few(multipliers) else np.asarray(listed)
 

@@ -130,8 +130,8 @@ def _largest_losses(
         for j in range(m):
             violation = table.target[g, j] + (high[table.minus[g, j]] - low[table.plus[g, j]])
             violation += 4 * UNIT * abs(table.target[g, j]) * (table.power == LOGISTIC)
-            if (violation > 0 or table.power == LOGISTIC) and table.target[g, j] > ABSENT:
-                v[count], count = violation, count + 1
+            counts = ((violation > 0) | (table.power == LOGISTIC)) & (table.target[g, j] > ABSENT)
+            v[count], count = violation, count + counts
         loss = 0.0
         if table.power == LOGISTIC:
             peak = 0.0

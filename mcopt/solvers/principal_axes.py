@@ -17,6 +17,8 @@ from ..compiled import costs
 from ..compiled.threads import in_parallel, split, total_of
 
 LEADING = 400  # axes, which cost about as much as the passes that they save
+FEW, FLAT = 64, 4.5  # so many will do, if the energy falls by less than this over as many again
+SKETCH = 24  # rows for each axis, from which the axes are estimated
 WORTH = 1.5  # all the axes are worth this many times the cost of the leading ones
 FAINT = 1e-6  # an eigenvector with less than this share of the top energy is inaccurate
 BLOCK = 512  # rows that are turned at a time, in the cache
@@ -31,6 +33,8 @@ def turned(matrix: Floats, free: bool) -> tuple[Floats, Any]:
     affordable = min(WORTH * leading, by_rows - costs.eigenvectors(n) + 2 * costs.UNINTERRUPTED)
     if 2 * n < d and by_rows <= affordable and (spanned := _span(matrix, d)):
         return spanned
+    if min(d, n) > 4 * FEW and _levels_off(matrix[:, :d]):
+        return matrix, _lead(matrix, d, FEW)
     if d <= LEADING or by_columns <= WORTH * leading:
         axes = np.eye(matrix.shape[1])
         axes[:d, :d] = _eigenvectors(matrix, d)
@@ -38,6 +42,17 @@ def turned(matrix: Floats, free: bool) -> tuple[Floats, Any]:
         _each_block(matrix, d, lambda block: np.matmul(block, turn, out=block))
         return matrix, axes
     return matrix, _lead(matrix, d, min(LEADING, n))
+
+
+def _levels_off(rows: Floats) -> bool:
+    """Whether the spectrum of a sample is flat beyond its first few axes."""
+    sample = _sample(rows, 2 * FEW)
+    energy = np.linalg.eigvalsh(sample @ sample.T)
+    return bool(energy[FEW] < FLAT * energy[FEW // 5])
+
+
+def _sample(matrix: Floats, size: int) -> Floats:
+    return matrix[np.random.default_rng(0).permutation(len(matrix))[:size]]
 
 
 def _eigenvectors(matrix: Floats, d: int) -> Floats:
@@ -78,10 +93,10 @@ def _span(matrix: Floats, d: int) -> tuple[Floats, Any] | None:
 
 def _lead(matrix: Floats, d: int, rank: int) -> Any:
     """Reflect a sketch of the leading axes on to the first columns, and then turn those."""
-    sample = matrix[np.random.default_rng(0).permutation(len(matrix))[:rank]].T
-    sample[d:] = 0.0
-    parts = split(len(matrix), 2 * matrix.size * rank * costs.PRODUCT)
-    sketch = total_of(lambda part: matrix[part].T @ (matrix[part] @ sample), parts)
+    rows = _sample(matrix, SKETCH * rank)
+    rows[:, d:] = 0.0
+    parts = split(len(rows), 2 * rows.size * rank * costs.PRODUCT)
+    sketch = total_of(lambda part: rows[part].T @ (rows[part] @ rows[:rank].T), parts)
     Y = np.zeros(sketch.shape)
     Y[:d] = linalg.qr(sketch[:d], mode="economic")[0]
     Y[:rank] += linalg.polar(Y[:rank])[0]  # which keeps Y'Y well conditioned

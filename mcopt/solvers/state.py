@@ -19,6 +19,7 @@ from .penalty_models import penalty_model
 from .protocol import Iterate, Step
 
 FIRST_MOVE = 0.1  # how far scores are taken to have moved before the first step
+REACH = 0.35, 1.0  # in such moves, for dense rows and for sparse ones, which move less alike
 FIRST_SLOTS = 4  # for a row's multipliers; few rows need more
 # Scans score dense rows by matrix products, AHEAD scores at a time, once the weights are too many
 # for the nearest caches and the classes enough to pay for gathering the rows.
@@ -43,7 +44,7 @@ class State:
         n, m = problem.risk.shape
         one_pass = costs.subgradient_pass(self.features, len(self.U))
         self.progress = Progress.of(
-            moved=FIRST_MOVE, safety=1.0, stretch=1.0, primal=math.inf, gap=math.inf,
+            moved=FIRST_MOVE, safety=REACH[self.features.is_sparse], stretch=1.0, primal=math.inf, gap=math.inf,
             budget=min(float(self.table.cap.max()), HUGE**2) * self.table.top,
             most_rows=math.ceil(n * costs.UNINTERRUPTED / 2 / one_pass),
         )  # fmt: skip

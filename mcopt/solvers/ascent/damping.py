@@ -16,15 +16,18 @@ from ..state import State
 
 # The shape: each feature's energy, plus a few times a usual one's. So strong features are whitened
 # and the rest treated alike: half of the principal axes, but only the commonest words.
-USUAL_AXIS, USUAL_FEATURE, FLOOR = 0.5, 0.98, 3.0
+USUAL_AXIS, USUAL_FEATURE, FLOOR = 0.5, 0.98, 6.0
 # A raw column that is mostly zeros, this far above the usual, would take over its few rows' steps.
 RAW, CONCENTRATED = 1e3, 4.0
 FAINTEST = 1e-12  # the least share of the strongest energy that counts as usual
 # The first strength is this share of the multipliers' likely total for a class, where a row's
 # is at most its budget, and about ten times what would move its own row's scores by one.
-FIRST_SHARE, LIKELY = 0.04, 10.0
+FIRST_SHARE, LIKELY, FEWEST_CLASSES = 0.06, 10.0, 4
 WARM = 3.5  # times a warm start's balanced strength, on principal axes: measured along paths of C
 IDLE = 1e-4  # of the ridge: less damping changes nothing, but would let a free intercept run wild
+# With too much momentum the two sides swing, and travel equally far at any strength. So the balance
+# counts only this share of the multipliers' travel, which pulls the strength back down.
+LEAN = 0.65
 LARGEST_CHANGE = 2.0  # of the strength, in one epoch
 PATIENCE = 8  # epochs without a better gap, before we blame too much momentum
 MOMENTUM_CUT = 3.0  # of the strength, which is then its ceiling
@@ -106,7 +109,7 @@ def adjust(schedule: Schedule, gap: float, primal: float, dual: float) -> None:
         schedule.best, schedule.idle = gap, 0
         schedule.ceiling = schedule.strength / MOMENTUM_CUT
         schedule.patience *= RECOVERY
-    schedule.strength *= math.sqrt(balancing_factor(primal, dual, LARGEST_CHANGE**2))
+    schedule.strength *= math.sqrt(balancing_factor(primal, LEAN * dual, LARGEST_CHANGE**2))
     schedule.strength = max(min(schedule.strength, schedule.ceiling), schedule.floor)
 
 
@@ -128,5 +131,5 @@ def first_damping(state: State) -> tuple[Floats, float]:
         square = np.minimum(energy, floor) @ design.ridge or 1.0
         likely = LIKELY * (penalty.l2 / square + penalty.l1 / math.sqrt(square))
         likely = min(float(state.table.cap.mean()) * state.table.top, likely)
-        strength = FIRST_SHARE * likely * len(state.table.cap) / len(U)
+        strength = FIRST_SHARE * likely * len(state.table.cap) / max(len(U), FEWEST_CLASSES)
     return shape, min(max(strength, 1 / HUGE), HUGE**2)

@@ -21,8 +21,10 @@ from .damping import DRIFT, Columns, Schedule, adjust, damp
 
 EPOCHS_WORK = 25 * costs.CALL  # after which a call returns at the end of an epoch
 SWEEPS_WORK = costs.UNINTERRUPTED / 16  # and after which it returns at once
-SWEEPS = 8  # the most in an epoch, after which its working set is stale
+# An epoch has a few sweeps, and more that cost this many scans; but then its working set is stale.
+SWEEPS, SWEEPING, MOST_SWEEPS = 4, 1.5, 16
 BLOCK, CACHED = 8, 1000  # past this many entries they are shuffled in blocks, for the cache
+STALE = 1e-2  # once the gap has fallen by this, rows that were shrunk may hold most of it
 STILL = 1e-25  # squared moves below this share of the objective are rounding
 
 
@@ -44,6 +46,7 @@ class Epoch(Record):
     left: int  # sweeps left in this one
     last_scan: int
     last_gap: float
+    checked: float  # the gap at the last scan of every row
     free: int  # multipliers strictly between their bounds
     due: bool
     stalled: bool
@@ -131,14 +134,20 @@ def _plan(room: Workspace, progress: Progress, epoch: Epoch, U: Floats) -> None:
     """After a scan: how many sweeps to make, and whether the gap is about to be met."""
     touched, gap = room.pairs.class_starts[progress.entries], progress.gap
     epoch.sweep_cost = costs.sweep(progress.size, touched, epoch.per_score, U.size)
+    scanning = costs.scan(progress.listed, len(room.everyone), epoch.per_score)
+    epoch.sweeps = min(epoch.sweeps, SWEEPS + int(SWEEPING * scanning / epoch.sweep_cost))
     passes = 0.0 if gap <= epoch.tol else math.inf  # that the gap needs, at its recent rate
     if 0 < epoch.tol < gap < epoch.last_gap < 1:
         rate = math.log(epoch.last_gap / gap) / (progress.iterations - epoch.last_scan)
         passes = math.log(gap / epoch.tol) / rate
     epoch.due, epoch.left = passes <= 0.5, int(min(epoch.sweeps, passes + 0.5))
+    if progress.listed == len(room.order):
+        epoch.checked = min(gap, 1.0)
+    elif gap < STALE * epoch.checked:
+        progress.next_full_scan = 0.0
     epoch.last_scan, epoch.last_gap = progress.iterations, gap
-    epoch.spent += costs.scan(progress.listed, len(room.everyone), epoch.per_score)
-    epoch.sweeps = min(epoch.sweeps + 1, SWEEPS)
+    epoch.spent += scanning
+    epoch.sweeps = min(epoch.sweeps + 1, MOST_SWEEPS)
 
 
 @inline
