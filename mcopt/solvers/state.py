@@ -44,7 +44,8 @@ class State:
         n, m = problem.risk.shape
         one_pass = costs.subgradient_pass(self.features, len(self.U))
         self.progress = Progress.of(
-            moved=FIRST_MOVE, safety=REACH[self.features.is_sparse], stretch=1.0, primal=math.inf, gap=math.inf,
+            moved=FIRST_MOVE, safety=REACH[self.features.is_sparse], stretch=1.0,
+            primal=math.inf, gap=math.inf,
             budget=min(float(self.table.cap.max()), HUGE**2) * self.table.top,
             most_rows=math.ceil(n * costs.UNINTERRUPTED / 2 / one_pass),
         )  # fmt: skip

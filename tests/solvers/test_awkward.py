@@ -125,7 +125,8 @@ def test_a_maximum_beside_a_large_constant(extreme):
         return cp.pos(1 + extreme(*[(s - 1e20 * o)[:, k] for k in range(3)]) - own(s, o))
 
     best, found = (mcopt.solve(mcopt.Problem(X, Y, loss)) for loss in ("crammer_singer", masked))
-    assert found.dual <= best.dual <= found.primal
+    assert found.dual <= best.primal
+    assert best.dual <= found.primal
 
 
 def test_cancellation_inside_a_custom_loss_is_allowed_for():

@@ -55,12 +55,12 @@ def test_the_damping_evens_the_two_distances(primal, dual, factor):
 
 @numba.njit
 def adjust(schedule, gap):
-    damping.adjust(schedule, gap, 1.0, 1.0)
+    damping.adjust(schedule, gap, damping.LEAN, 1.0)
 
 
 def test_a_plateau_cuts_the_momentum():
     patience, seen = damping.PATIENCE, []
-    schedule = damping.Schedule.of(strength=6.0, ceiling=math.inf, best=0.1, patience=patience)
+    schedule = damping.Schedule.of(strength=6.0, ceiling=math.inf, best=0.1)
     for _ in range(patience):
         adjust(schedule.packed, 0.2)
         seen.append(schedule.strength)

@@ -29,9 +29,10 @@ IDLE = 1e-4  # of the ridge: less damping changes nothing, but would let a free 
 # counts only this share of the multipliers' travel, which pulls the strength back down.
 LEAN = 0.65
 LARGEST_CHANGE = 2.0  # of the strength, in one epoch
-PATIENCE = 8  # epochs without a better gap, before we blame too much momentum
+YOUTH = 10  # epochs, after which the changes shrink, or they would follow a slow swing and feed it
+PATIENCE = 8  # epochs without a better gap, and half of them all, before we blame the momentum
 MOMENTUM_CUT = 3.0  # of the strength, which is then its ceiling
-RECOVERY = 1.2  # how fast that wears off, and patience grows, since a plateau looks the same
+RECOVERY = 1.2  # how fast that wears off, since a plateau looks the same
 # A free intercept's damping is at least this share of the strength, and enough that it takes no
 # more than this share of a row's step.
 INTERCEPT_STRENGTH, INTERCEPT_STEP = 0.25, 1 / 3
@@ -50,7 +51,7 @@ class Schedule(Record):
     ceiling: float
     best: float  # the least gap since the last cut in strength
     idle: int  # epochs since that gap
-    patience: float
+    epochs: int
     easing: float  # that factor, or 1
     eased: float  # by how much, for now
     free: bool  # whether the last feature is a free intercept
@@ -101,15 +102,15 @@ def balancing_factor(primal: float, dual: float, largest: float) -> float:
 @inline
 def adjust(schedule: Schedule, gap: float, primal: float, dual: float) -> None:
     """Go half way to balance, in the logarithm, and back off if the gap has stopped falling."""
-    schedule.idle += 1
+    schedule.idle, schedule.epochs = schedule.idle + 1, schedule.epochs + 1
     if gap < schedule.best:
         schedule.best, schedule.idle = gap, 0
         schedule.ceiling *= RECOVERY
-    elif schedule.idle >= schedule.patience:
+    elif schedule.idle >= max(PATIENCE, schedule.epochs / 2):
         schedule.best, schedule.idle = gap, 0
         schedule.ceiling = schedule.strength / MOMENTUM_CUT
-        schedule.patience *= RECOVERY
-    schedule.strength *= math.sqrt(balancing_factor(primal, LEAN * dual, LARGEST_CHANGE**2))
+    share = 0.5 * min(YOUTH / schedule.epochs, 1.0)
+    schedule.strength *= balancing_factor(primal, LEAN * dual, LARGEST_CHANGE**2) ** share
     schedule.strength = max(min(schedule.strength, schedule.ceiling), schedule.floor)
 
 

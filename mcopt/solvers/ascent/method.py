@@ -10,7 +10,7 @@ from ...compiled.rows import lined
 from ..certifying.steering import steering_price
 from ..protocol import Run, Spacing, Step, trace
 from ..state import State
-from .damping import EASING, FEEBLE, IDLE, PATIENCE, Columns, Schedule, damp, first_damping
+from .damping import EASING, FEEBLE, IDLE, Columns, Schedule, damp, first_damping
 from .passes import Epoch, Weights, take_passes
 
 AIM = 0.7  # of `tol`: the estimate is rough, and a few more passes cost less than a refusal
@@ -33,7 +33,7 @@ class Ascent:
         self.columns = Columns._make([*given, *np.zeros((6, len(shape)))])
         is_feeble = float(state.table.cap.mean()) * state.table.top < FEEBLE * model.leverage
         self.schedule = Schedule.of(
-            strength=strength, ceiling=math.inf, best=math.inf, patience=PATIENCE,
+            strength=strength, ceiling=math.inf, best=math.inf,
             free=state.design.free, easing=EASING if is_feeble else 1.0,
             floor=IDLE * min(strength, model.penalty.l2 / shape.max()),
         )  # fmt: skip

@@ -220,14 +220,15 @@ class Certificate:
             and has(self.problem.features, "matrix")
             and not self.meets(tol)
         ):
+            price = 1.0 if last_chance else steering_price(self.problem.penalty)
+            if is_finite := self.primal < math.inf:  # the bound knows better when it has no need
+                self._refine_bound(tol, price)
             self._refine_point(tol)
-            if self.primal < math.inf:
-                self._refine_bound(
-                    tol, 1.0 if last_chance else steering_price(self.problem.penalty)
-                )
+            if not is_finite and self.primal < math.inf:
+                self._refine_bound(tol, price)
 
     def _refine_point(self, tol: float) -> None:
-        if self._last_point is not None:
+        if self._last_point is not None and not self.meets(tol):
             for point in weights.refined(self.problem, *self._last_point, SHARE * tol):
                 self._judge(*point)
                 if self.meets(tol):

@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse
 
-from ...arrays import EPSILON, Floats
+from ...arrays import EPSILON, TINY, Floats
 from ...problems import Problem
 from ...proofs.parts import Minorant
 
 STEERING_PRICE = 1e4  # steering is slow, so a solver must get this much nearer than it would need
-SQUARE_PRICE = 100.0  # the same under a square alone, where only a large column can be stiff
+SQUARE_PRICE = 2.0  # the same under a square alone, where only a large column can be stiff
 MIDDLE = 1e-2  # the share of the allowed gap that is negligible
+MIXING = 100  # how far a column's error may exceed the worst, once the others are taken from it
 MOST_EQUATIONS = 1200  # classes times stiff columns; their system takes a tenth of a second
 
 
@@ -54,14 +55,16 @@ def steering(
     if not (mass and hasattr(penalty, "project")):
         return basis, change
     V = problem.inside_penalty(V, net)
-    worst = np.abs(V - penalty.l2 * W).max() + EPSILON * mass * longest
+    misses = np.abs(V - penalty.l2 * W).max(axis=0)
+    worst = misses.max() + EPSILON * mass * longest
     if not is_stiff(penalty, worst / longest, longest, objective, price):
         return basis, change
     X, shares = sparse.csr_array(problem.X), minorant.mass / mass
     X = sparse.hstack([X, np.ones((len(shares), 1))], format="csr") if problem.penalized else X
     sizes = np.sqrt(shares @ X.power(2))
-    largest = np.argsort(-sizes)[: MOST_EQUATIONS // len(V)]
-    largest = largest[is_stiff(penalty, mass, sizes[largest], objective, price)]
+    largest = np.argsort(-sizes)[: max(MOST_EQUATIONS // len(V), 1)]
+    error = MIXING * (np.max(misses[largest] / (sizes[largest] + TINY)) + EPSILON * mass)
+    largest = largest[is_stiff(penalty, min(error, mass), sizes[largest], objective, price)]
     if not len(largest):
         return basis, change
     columns, centre = X[:, largest].toarray(), np.zeros(X.shape[1])

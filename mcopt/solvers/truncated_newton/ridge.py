@@ -110,9 +110,9 @@ class Ridge:
             if met:
                 aim, refusals = AIM * gap, refusals + 1
             idle, best = 0 if gap < best / 2 or share > PROGRESS else idle + 1, min(best, gap)
-            reduction = min(ROUGHEST, max(math.sqrt(share), AIM * aim / (gap + TINY)))
+            wanted = 1.0 if self.stages else max(math.sqrt(share), AIM * aim / (gap + TINY))
             with np.errstate(all="ignore"):
-                if not (decrease := self._step(residual, reduction)):
+                if not (decrease := self._step(residual, min(ROUGHEST, wanted))):
                     break
             self.iterations, share = self.iterations + 1, decrease / primal
         return True
