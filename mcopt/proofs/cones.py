@@ -13,7 +13,6 @@ size of x, and a constraint's miss at every price up to `REACH` times the size o
 """
 
 import math
-from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -24,7 +23,6 @@ from .rounding import UNIT, gamma, total, up
 
 ROUNDING = 256 * UNIT  # a sum this small beside its terms counts as zero
 REACH = 10
-DEPTH = 4  # a ball of radius 1 / this about each cone's centre is inside it
 
 
 class Cones(NamedTuple):
@@ -52,6 +50,11 @@ class Cones(NamedTuple):
             return np.sqrt(np.column_stack([1 + self.a, 2 - self.a, 0 * self.a]))
         return np.eye(1, self.rows.shape[1]) * (self.kind != "zero")
 
+    @property
+    def depth(self) -> float:
+        """A ball of radius 1 / this about the centre is inside each cone and its dual."""
+        return 4.0 if self.kind in ("exp", "pow") else 1.5
+
     @np.errstate(all="ignore")
     def contain(self, s: Floats, dual: bool = False) -> NDArray[np.bool_]:
         """Whether each line of s is in its cone or its dual, to the last digits of its entries."""
@@ -75,6 +78,14 @@ class Cones(NamedTuple):
             case "pow":
                 inside = np.abs(s[:, 2]) <= s[:, 0] ** self.a * s[:, 1] ** (1 - self.a)
         return np.asarray(inside)
+
+    def has_margin(self, y: Floats, margins: Floats) -> NDArray[np.bool_]:
+        """Whether `y . s >= |margins * s|` throughout each cone, for a y in its dual."""
+        margin = margins.max(axis=1, keepdims=True)
+        if self.kind in ("zero", "nonneg"):
+            return np.asarray((margin <= y)[:, 0] | (self.kind == "zero"))
+        depth = self.depth * (margin + gamma(y.shape[1]) * np.abs(y).sum(axis=1, keepdims=True))
+        return np.asarray(self.contain(y - depth * self.centre(), dual=True) | (margin[:, 0] == 0))
 
 
 def squares(lines: NDArray[Any]) -> Floats:
@@ -147,34 +158,10 @@ def _misses(program: ConeProgram, v: Floats, error: Any) -> Floats:
         if cones.kind in ("zero", "nonneg"):
             misses[cones.rows] = off + np.abs(s) if cones.kind == "zero" else np.maximum(off - s, 0)
             continue
-        depth = DEPTH * off.sum(axis=1, keepdims=True)
+        depth = cones.depth * off.sum(axis=1, keepdims=True)
         inside = cones.contain(s - depth * cones.centre())
         misses[cones.rows] = ~inside[:, None] * (depth + ROUNDING * np.abs(s).max(1, keepdims=True))
     return misses
-
-
-def lower_bound(
-    program: ConeProgram,
-    x: Floats,
-    y: Floats,
-    free: Callable[[Floats, Floats, Floats], tuple[Floats, Floats, Floats]] | None = None,
-) -> float:
-    """A number below the optimum, or -inf if (x, y) is not a dual point.
-
-    If linear equations tie some entries of v to others, `free` rewrites the arguments of
-    `unresolved` in terms of those others.
-    """
-    if not all(cones.contain(y[cones.rows], dual=True).all() for cones in program.cones):
-        return -math.inf
-    bend, bend_size = program.P @ x, abs(program.P) @ np.abs(x)
-    residual = bend + program.c + y @ program.A
-    terms = bend_size + np.abs(program.c) + np.abs(y) @ abs(program.A)
-    charge = unresolved(*(free(residual, terms, x) if free else (residual, terms, padded(x))))
-    parts = np.concatenate([-x * bend / 2, -program.h * y, [program.constant]])
-    value, lost = total(parts)
-    lost += gamma(4) * np.abs(parts).sum() + gamma(_width(program.P)) * (np.abs(x) @ bend_size)
-    bound = -float(up(up(lost + charge) - value))
-    return bound if math.isfinite(bound) else -math.inf
 
 
 def unresolved(residual: Floats, terms: Floats, size: Floats) -> float:

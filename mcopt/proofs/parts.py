@@ -11,6 +11,9 @@ from typing import Any, NamedTuple, Protocol
 from ..arrays import Floats, Ints
 from .rounding import Enclosure
 
+# The one thing that a bound may take on trust, and only where rounding leaves no proof without it.
+NOT_FAR = "the lower bound assumes that some optimum is not far larger than this answer"
+
 
 def has(part: Any, ability: str) -> bool:
     """Whether a part has an ability. A property is not evaluated, since that may be dear."""

@@ -46,7 +46,7 @@ class Solution:
     radius: `coef` is at most this far from the optimal one (infinite without an L2 penalty).
     status: "optimal" if the gap met `tol`, "limit" if not, "unverified" if no optimum need exist.
     stopped: what ended the run; "finished" means that the solver itself did.
-    note: what is known to have kept the gap from `tol`, if anything.
+    note: what is known to have kept the gap from `tol`; or what `dual` assumes, if anything.
     support: the user's numbers of the rows that have a multiplier.
     prices: a multiplier for each side constraint, with cvxpy's shape and sign.
     last: `(coef, intercept)` of the solver's last step, as it gave them.
@@ -105,6 +105,7 @@ class Solution:
             why := _no_proof(certificate, run["stopped"])
         ):
             run["note"] = why
+        run["note"] = run.get("note") or certificate.assumption
         slacks = certificate.known.risk.seeing(certificate.coef).slacks(scores)
         return (cls if problem.kernel is None else KernelSolution)(
             coef=problem.shown(np.ascontiguousarray(certificate.coef)),

@@ -34,6 +34,7 @@ class Proof:
     row_prices: Any
     bound: Any
     own: Any
+    assumption = ""  # what the bound takes on trust, if anything
 
 
 class Plane(Proof):
@@ -92,6 +93,11 @@ class Certificate:
     def multipliers(self) -> Floats | None:
         """Those that prove `dual`, with a row per example."""
         return None if self._proof is None else self._proof.multipliers
+
+    @property
+    def assumption(self) -> str:
+        """What `dual` takes on trust, if anything."""
+        return "" if self._proof is None else self._proof.assumption
 
     @property
     def prices(self) -> list[Any] | None:

@@ -70,6 +70,7 @@ class Bordered(System):
     def __init__(self, joined: Joined) -> None:
         self.design = Design.of(joined.problem, whole=True)
         self.n, self.K = len(joined.problem.rows), joined.problem.shape[0]
+        self.is_blind = self.design.free and len(joined.held) > 0
         self.outer = np.r_[: joined.n_inputs, joined.shared]
         own = sparse.eye_array(len(joined.shared))
         self.lift = sparse.block_diag([self.design.outward_map(self.K), own], "csr")
@@ -145,7 +146,10 @@ class Bordered(System):
         """Eliminate, solve for the weights, and substitute back."""
         features, edge, local = self.design.features, self.edge.matrix, right[self.local]
         u = self.inverse(self._inward(right[self.outer] - edge @ self._solve_local(local)))
-        scores = features.apply(u[: self.K * features.shape[1]].reshape(self.K, -1))
+        U = u[: self.K * features.shape[1]].reshape(self.K, -1)
+        if self.is_blind:  # or else rounding would move the intercepts far, all as one
+            U[:, -1] -= U[:, -1].mean()
+        scores = features.apply(U)
         solution = np.empty(self.size)
         solution[self.outer] = outer = np.concatenate([scores.ravel(), self.lift @ u])
         solution[self.local] = self._solve_local(local - self.edge.transposed @ outer)

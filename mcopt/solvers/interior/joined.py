@@ -14,10 +14,14 @@ from ...problems.custom.forms import ConeForm, compiling
 from ...problems.losses import Hinge
 from ...problems.statements import programs as statements
 from ...proofs import cones
+from ...proofs.cone_duals import DualPoint
+from ...proofs.parts import NOT_FAR
 from ...proofs.rounding import up
 from ..certifying.certificate import Proof
+from ..certifying.weights import uncentred
 from ..exact.rescaled import from_slopes
 from ..protocol import Iterate, Priced
+from .attempts import attempts, is_blind
 
 LATE = 1e-3  # a relative gap above which rounding is not why a proof fails
 SAMPLE = 100  # rows, from which to tell a column's usual values
@@ -28,11 +32,14 @@ class Joined:
 
     `program` has the objective divided by `unit`, so that a row's multipliers are about 1. It does
     not say that `S = X W' + b`. `own` and `rows` give each part's variables and constraints, and
-    `shared` lists the loss's variables that belong to no one row.
+    `shared` lists the loss's variables that belong to no one row. `problem` has had a `centre`
+    taken from its rows, so its b is the scores there.
     """
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, (K, d), n = problem, problem.shape, len(problem.rows)
+        if (centre := _offsets(problem)).any():
+            problem = problem.replace(X=problem.X - centre)
+        self.problem, self.centre, (K, d), n = problem, centre, problem.shape, len(problem.rows)
         self.unit = 1.0 if problem.hard else problem.C * float(problem.weights.mean())
         self.n_inputs = size = (n + d + 1) * K
         S, W, b = np.split(np.arange(size), [n * K, (n + d) * K])
@@ -101,6 +108,15 @@ class Joined:
         intercept *= self.problem.intercept != "none"
         return np.concatenate([weights, intercept, sizes[self.n_inputs :]])
 
+    @cached_property
+    def held(self) -> Ints:
+        """The entries of b that cannot move, or one that need not if all can move as one."""
+        shift, (K, d) = np.ones(self.n_inputs), self.problem.shape
+        shift[-K - K * d : -K], places = 0.0, np.arange(self.n_inputs - K, self.n_inputs)
+        if self.problem.intercept == "none":
+            return places
+        return places[: int(self.problem.intercept == "free" and is_blind(self.program, shift))]
+
     def split(self, v: Floats) -> tuple[Floats, Floats, Floats]:
         """S, W and b."""
         (K, d), n = self.problem.shape, len(self.problem.rows)
@@ -110,22 +126,36 @@ class Joined:
     def iterate(self, method: InteriorPoint) -> Iterate:
         """The point for the driver. Multipliers go in the risk's own form where that is a proof."""
         point = method.settled()
-        proof, (_, W, b) = ConeProof(self, point.v, point), self.split(point.v)
+        proof, (_, W, b) = ConeProof(self, point.v, point, method.gap), self.split(point.v)
+        W, b = uncentred(W, b, self.centre)
         if self.problem.certifiable and hasattr(self.problem.risk, "table"):
             if self.problem.constraints is None:
                 return Iterate(W, b, proof.multipliers)
             return Iterate(W, b, Priced(proof.multipliers, proof.row_prices))
         if proof.bound == -np.inf and method.gap < LATE * abs(method.value):
-            proof = ConeProof(self, point.v, method.bluntly_settled())
+            proof = ConeProof(self, point.v, method.bluntly_settled(), method.gap)
         return Iterate(W, b, proof)
+
+
+def _offsets(problem: Problem) -> Floats:
+    """What a free intercept can absorb from each column without any rounding.
+
+    By Sterbenz's lemma, doubles within a factor of 2 of each other have an exact difference.
+    """
+    (K, d), X, constraints = problem.shape, problem.X, problem.constraints
+    sees_b = constraints is not None and constraints.program.A[:, K * d : K * d + K].nnz
+    if problem.intercept != "free" or sees_b or sparse.issparse(X):
+        return np.zeros(d)
+    low, high = X.min(axis=0), X.max(axis=0)
+    return np.where(high - low <= np.minimum(abs(low), abs(high)), (low + high) / 2, 0.0)
 
 
 class ConeProof(Proof):
     """The variables of a `Joined` programme, and a dual point, whose own may differ a little."""
 
-    def __init__(self, joined: Joined, v: Floats, dual: Point) -> None:
+    def __init__(self, joined: Joined, v: Floats, dual: Point, gap: float) -> None:
         self.joined, self.v, self.problem = joined, v, joined.problem
-        self.x, self.y = dual.v, dual.y[: len(joined.program.h)]
+        self.x, self.y, self.gap = dual.v, dual.y[: len(joined.program.h)], gap
 
     @property
     def own(self) -> dict[str, Point]:
@@ -137,19 +167,31 @@ class ConeProof(Proof):
         }
 
     @cached_property
+    def _bounded(self) -> tuple[float, str]:
+        joined, problem = self.joined, self.problem
+        K, has_b = problem.shape[0], problem.intercept != "none"
+        x = self.x.copy()
+        x[joined.n_inputs - K : joined.n_inputs] *= has_b
+        dual = DualPoint(joined.program, problem.X, K, has_b, x, self.y)
+        n = dual.n_scores
+        if dual.lagrangian == -np.inf:
+            return -np.inf, ""
+        for attempt in attempts(dual, np.setdiff1d(joined.own["risk"], joined.shared), joined.held, self.gap):
+            if (bound := dual.proven(attempt)) > -np.inf:
+                return bound, ""
+        sizes = np.r_[cones.padded(x[:n]), cones.padded(x[n:]) + joined.natural_sizes]
+        return dual.assumed(sizes), NOT_FAR
+
+    @property
     def bound(self) -> float:
         """A number below the optimum."""
-        bound = cones.lower_bound(self.joined.program, self.x, self.y, self._free)
+        bound = self._bounded[0]
         return -float(up(-bound * self.joined.unit)) if np.isfinite(bound) else -np.inf
 
-    def _free(self, residual: Floats, terms: Floats, v: Floats) -> tuple[Floats, Floats, Floats]:
-        """The scores' share goes to the weights and the intercept, through X."""
-        joined, X, n = self.joined, self.problem.X, self.problem.shape[0] * len(self.problem.rows)
-        (pull, on_W, on_b), (mass, of_W, of_b) = joined.split(residual), joined.split(terms)
-        has_b, own = self.problem.intercept != "none", slice(joined.n_inputs, None)
-        residual = np.r_[np.ravel(on_W + pull.T @ X), has_b * (on_b + pull.sum(0)), residual[own]]
-        terms = np.r_[np.ravel(of_W + mass.T @ abs(X)), of_b + mass.sum(0), terms[own]]
-        return residual, terms, cones.padded(v[n:]) + joined.natural_sizes
+    @property
+    def assumption(self) -> str:  # type: ignore[override]
+        """What that rests on, if it could not be proved outright."""
+        return self._bounded[1]
 
     @property
     def row_prices(self) -> Floats:

@@ -1,0 +1,128 @@
+"""Choices for the proof in `proofs.cone_duals`. A poor one loses the bound, but never its truth.
+
+In units of the objective, the residual is worth `E = residual . sizes`. Every row that can should
+count for well over E, but no more than that: the factorisation's rounding grows with the largest.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from scipy.sparse.linalg import lsqr
+
+from ...arrays import TINY, Floats, Ints, column_peaks
+from ...conic.system import row_numbers
+from ...proofs.cone_duals import FIRST_SHIFT, Attempt, DualPoint
+from ...proofs.cones import ROUNDING, ConeProgram
+
+# The rows to tie for each weight, and the most that a row counts, over E. A few more always pin the
+# intercept, which is enough if the penalty holds the weights. Otherwise the data must hold them.
+LADDER = (0, 3e3), (0, 1e2), (1, 1e4), (2, 1e6)
+MOST_WORK, LITTLE_WORK = 2e9, 1e6  # multiplications, for the tied rows or the long ones
+LONG = 32  # entries in a row of A
+SHARE = 1e-2  # of the gap, for k
+SAFETY = 4
+
+
+def attempts(dual: DualPoint, local: Ints, held: Ints, gap: float) -> Iterator[Attempt]:
+    """Ever dearer attempts. `local` lists the variables that belong to one row's loss."""
+    (P, _, _, A, *_), (n, d), K = dual.program, dual.X.shape, dual.K
+    sizes, squares, of_rows = _sizes(dual, local), A.power(2), np.r_[: dual.n_scores, local]
+    needs, bends = dual.needs(sizes) * sizes**2, P.diagonal() * sizes**2
+    lengths, reach = np.sqrt(squares @ sizes**2) + TINY, dual.spread(sizes).max(axis=1)
+    terms = connected_components(P, directed=False)[1]
+    least = np.full(len(sizes), np.inf)
+    np.minimum.at(least, terms, np.where(bends > 0, bends, np.inf))
+    blocks = _blocks(sparse.vstack([A, P], "csr")[:, of_rows])
+    work, each = float(np.sum(np.diff(A.indptr) ** 2.0)), K * (K * d + K) ** 2
+    for per_weight, most in LADDER:
+        count, cap = K * (2 + per_weight * (d + 1)), most * float(dual.residual @ sizes)
+        if per_weight and min(count, n) * each > MOST_WORK:
+            return
+        wanted, cut = cap / lengths, np.zeros(A.nnz, bool)
+        if work > (MOST_WORK if per_weight else LITTLE_WORK + LONG * A.nnz / 2):
+            wanted, cut = _shortened(A, dual.n_inputs, sizes, needs, wanted)
+        margins = _margins(dual.program, dual.y, wanted)
+        k = np.minimum(SHARE * gap, cap**2 / least[terms])
+        firmness = margins**2 @ squares * sizes**2 + k * bends
+        # The rows on most kinks say most about the weights; and the longest cost most if loose.
+        order = np.argsort(-dual.split(firmness)[0].sum(axis=1) * reach, kind="stable")
+        tied = order[: count if n * each > LITTLE_WORK else n]
+        # A loose row must make up for its own variables, which may follow its scores freely.
+        wants, mine = (needs + FIRST_SHIFT * (K + 2) * firmness)[of_rows], blocks[: dual.n_scores]
+        largest = np.zeros(len(blocks))
+        np.maximum.at(largest, blocks, wants)
+        shares = np.bincount(blocks, wants)[mine] / np.bincount(mine)[mine] + largest[mine]
+        weights = np.reshape(SAFETY * shares / sizes[: dual.n_scores] ** 2, (n, K))
+        weights[tied] = (cap / reach[tied, None]) ** 2
+        yield Attempt(sizes, margins, cut, k, tied, weights, held)
+
+
+def _sizes(dual: DualPoint, local: Ints) -> Floats:
+    """Each variable's size at x, or that of its neighbours if it is small there by chance."""
+    sizes, (_, _, _, A, h, _) = np.abs(dual.x), dual.program
+    (S, W, b), own = dual.split(sizes), slice(dual.n_inputs, None)
+    S += (score := np.median(S) + 1)
+    W += np.minimum(score / (column_peaks(dual.X) + TINY) / W.shape[1], W.max() + score)
+    b += score
+    squares, A = A.power(2).sum(axis=0) + TINY, abs(A)
+    means = (A @ sizes + np.abs(h)) / np.sqrt(np.diff(A.indptr) + 1)
+    sizes[own] += (means @ A / squares)[own]
+    sizes[local] += score
+    return np.where(sizes > 0, sizes, score)
+
+
+def _blocks(A: Any) -> Ints:
+    """A number for each column, which it shares with those that it meets in some row."""
+    edges = A.indices, A.indices[A.indptr[row_numbers(A)]]
+    graph = sparse.coo_array((np.ones(A.nnz), edges), (A.shape[1], A.shape[1]))
+    return np.asarray(connected_components(graph, directed=False)[1])
+
+
+def _shortened(
+    A: Any, n_inputs: int, sizes: Floats, needs: Floats, wanted: Floats
+) -> tuple[Floats, Any]:
+    """Margins and cuts that keep a long row only for a few variables that no short row has."""
+    counts, rows = np.diff(A.indptr), row_numbers(A)
+    elsewhere = np.bincount(A.indices, (counts <= LONG)[rows], len(sizes)) > 0
+    elsewhere[:n_inputs] = True
+    cut = (counts > LONG)[rows] & elsewhere[A.indices]
+    kept, need, squares = (
+        np.bincount(rows, ~cut * entries, len(counts))
+        for entries in (1.0, needs[A.indices], (A.data * sizes[A.indices]) ** 2)
+    )
+    enough = np.sqrt(2 * SAFETY * need / (squares + TINY)) * (kept <= LONG)
+    return np.where(counts > LONG, enough, wanted), cut
+
+
+def _margins(program: ConeProgram, y: Floats, wanted: Floats) -> Floats:
+    """The `wanted` margins, or as much of them as y has."""
+    margins = np.zeros(len(y))
+    for cones in program.cones:
+        rows, largest = cones.rows, np.abs(y[cones.rows]).max(axis=1)
+        if cones.kind == "zero":
+            margins[rows] = wanted[rows] * (y[rows] != 0)
+            continue
+        trial = np.where(wanted[rows] > 0, wanted[rows], np.inf).min(axis=1)  # one for a cone
+        trial = np.minimum(trial, largest)
+        while len(rows):
+            fits = cones.has_margin(y[rows], trial[:, None])
+            margins[rows[fits]] = trial[fits, None] * (wanted[rows[fits]] > 0)
+            left = ~fits & (trial > ROUNDING * largest)
+            cones, rows, largest = cones.take(left), rows[left], largest[left]
+            trial = trial[left] / 3
+    return margins
+
+
+def is_blind(program: ConeProgram, shift: Floats) -> bool:
+    """Whether the other variables can follow this shift of the first, leaving only rounding."""
+    both = sparse.vstack([program.A, program.P], "csr")
+    both.data /= (abs(both).sum(axis=1) + TINY)[row_numbers(both)]
+    miss, free = both[:, : len(shift)] @ shift, both[:, len(shift) :]
+    if free.nnz and miss.any():
+        scale = 1 / np.sqrt(free.power(2).sum(axis=0) + TINY)
+        free.data *= scale[free.indices]
+        miss -= free @ lsqr(free, miss, atol=1e-16, btol=1e-16, iter_lim=100)[0]
+    return bool(np.abs(miss).max(initial=0.0) <= ROUNDING)
