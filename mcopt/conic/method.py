@@ -16,6 +16,8 @@ MOST_STEPS = 200
 TO_BOUNDARY = 0.99  # the share of the way there that a step goes
 CURVED = 0.9  # the same for a curved cone, and the factor by which its search backs off
 SHORTEST = 1e-4  # a step that must be shorter has met rounding, or a problem with no solution
+# So short a step, with so much of the residuals left, means that the solution dwarfs the start.
+STUCK, EARLY, RESTARTS, WIDER = 2e-2, 0.1, 3, 1e4
 ACCURACY, REFINEMENTS = 1e-1, 8  # of a linear solve, relative to its right-hand side
 LEAST_SHARE = 0.02  # of mu to aim at, or some slacks reach rounding long before the others
 NEGLIGIBLE = 1e-6  # an objective this far below the first gap counts as that large
@@ -52,7 +54,11 @@ class InteriorPoint:
             self.inequalities[cones.rows] = cones.kind == "nonneg"
         slack = max(np.abs(program.h).max(initial=0.0), 1.0)
         price = np.abs(program.c).max(initial=0.0) or 1.0
-        self.point = Point(np.zeros(len(program.c)), slack * self.centre, price * self.centre)
+        self.sizes, self.restarts = (slack, price), 0
+        self._start()
+
+    def _start(self) -> None:
+        self.point = Point(0 * self.program.c, *(size * self.centre for size in self.sizes))
         self.left = self.length = 1.0
 
     @property
@@ -91,6 +97,13 @@ class InteriorPoint:
             e += self._off_centre(point.moved(step, self.length + BOLDER), mu)
             if (length := self._longest(other := self._direction(e, REFINEMENTS))) > self.length:
                 step, self.length = other, length
+        if self.length < STUCK and self.left > EARLY and self.restarts < RESTARTS:
+            self.sizes, self.restarts = (
+                (WIDER * self.sizes[0], WIDER * self.sizes[1]),
+                self.restarts + 1,
+            )
+            self._start()
+            return True
         if not self.length > SHORTEST:
             return False
         self.point, self.left = point.moved(step, self.length), self.left * (1 - self.length)

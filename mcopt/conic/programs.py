@@ -17,16 +17,22 @@ def substituted(program: ConeProgram, M: sparse.csr_array, v0: Floats | None = N
 
 
 def with_fixed(program: ConeProgram, leading: Floats, room: float) -> ConeProgram:
-    """The programme in the other variables, when the leading ones are within `room` of these."""
+    """The programme in the other variables, when the leading ones are within `room` of these.
+
+    A negative `room` tightens each cone that has another variable in it.
+    """
     size, count = len(program.c), len(leading)
     rest, v = (
         sparse.eye_array(size, size - count, k=-count, format="csr"),
         np.pad(leading, (0, size - count)),
     )
-    inner, slack = substituted(program, rest, v), room * (abs(program.A) @ sizes(program, v))
-    for cones in inner.cones:
-        inner.h[cones.rows] += slack[cones.rows].max(axis=1, keepdims=True) * cones.centre()
+    usual = np.pad(leading, (0, size - count), constant_values=np.abs(leading).mean() * (room < 0))
+    inner, slack = substituted(program, rest, v), abs(program.A) @ sizes(program, usual)
+    slack *= abs(room)
     fixed = np.diff(inner.A.indptr) == 0
+    for cones in inner.cones:
+        signs = np.where(fixed[cones.rows].all(axis=1), 1.0, np.sign(room))
+        inner.h[cones.rows] += (signs * slack[cones.rows].max(axis=1))[:, None] * cones.centre()
     equations = [cones.rows[fixed[cones.rows]] for cones in inner.cones if cones.kind == "zero"]
     inner.h[np.concatenate([np.empty(0, np.int64), *equations])] = 0.0  # the checker sees to these
     return inner

@@ -14,7 +14,7 @@ from ..proofs.cones import ConeProgram, Cones
 from . import scalings
 from .scalings import LONG, Scaling
 
-# Added to the diagonal, in proportion and outright. Refinement removes its effect.
+# Added to the diagonal, in proportion to it and to the multipliers. Refinement removes its effect.
 ROUNDING, DAMPING = 2e-15, 1e-11
 # An equation is a row with H = 1 / this, or at least as stiff as an inequality, at 1 / mu.
 LOOSEST = 1e-8
@@ -71,7 +71,8 @@ class System:
         self.H.data, M = entries[self.order], self.matrix
         At, H, A, P = map(_packed, (self.At, self.H, self.A, self.P))
         _assemble(At, H, A, P, _packed(M), np.zeros(self.size))
-        M.data[self.diagonal] += ROUNDING * M.data[self.diagonal] + DAMPING
+        self.damping = DAMPING * (min(float(np.abs(y).sum()) / max(len(y), 1), 1.0) or 1.0)
+        M.data[self.diagonal] += ROUNDING * M.data[self.diagonal] + self.damping
         if not np.isfinite(M.data).all():
             raise np.linalg.LinAlgError("the point has left its cones")
         self._factor()

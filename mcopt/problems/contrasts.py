@@ -12,6 +12,7 @@ from ..compiled.compiler import bare_kernel, inline
 from ..compiled.lanes import LANES, load, store
 from ..compiled.table import ABSENT, LOGISTIC, Table
 from ..proofs import contrasts as proofs
+from ..proofs.balance import Spares
 from ..proofs.blocks import by_blocks
 from ..proofs.contrasts import Multipliers
 from ..proofs.parts import Minorant, Risk
@@ -103,6 +104,11 @@ class Contrasts(Risk):
     def rebalancing(self, minorant: Minorant, net: Floats) -> tuple[float, float]:
         """What exact balance would cost."""
         return proofs.rebalancing(self.table, net)
+
+    @cached_property
+    def spares(self) -> Spares:
+        """Planes with which to match the pull of constraints on the intercept."""
+        return proofs.spares(self.table, self.n_scores)
 
     def repair(self, multipliers: Any, balanced: bool) -> Multipliers:
         """The nearest multipliers that are feasible (and balanced)."""

@@ -107,6 +107,8 @@ def lower_bound(
     elif hasattr(penalty, "scale"):
         t = penalty.scale(V, offset - floor)
     t = min(max(t, 0.0), minorant.most)
+    if t < minorant.least:
+        return -math.inf, 1.0
     terms = t * offset, (1 - t) * floor, -penalty.conjugate(V, t)
     bound = sum(terms) - 6 * UNIT * sum(map(abs, terms)) - rounding.TINY
     return (bound if math.isfinite(bound) else -math.inf), t

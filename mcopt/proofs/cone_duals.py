@@ -26,6 +26,7 @@ import numpy as np
 import qdldl
 from numpy.typing import NDArray
 from scipy import sparse
+from scipy.sparse.linalg import lsqr
 
 from ..arrays import Floats, Ints
 from . import rounding
@@ -142,6 +143,21 @@ class DualPoint:
         if not (self.residual <= (ROUNDING + gamma(len(self.y))) * padded(self.terms)).all():
             return -math.inf
         return _lowered(self.lagrangian, up(REACH * self.residual @ sizes, len(sizes)))
+
+
+def is_blind(program: ConeProgram, shift: Floats) -> bool:
+    """Whether the other variables can follow this shift of the first, leaving only rounding.
+
+    The shift's entries are 0 or about 1. A variable that it moves may then be `held`.
+    """
+    rows = sparse.vstack([program.A, program.P, sparse.csr_array(program.c[None])], "csr")
+    terms = abs(rows) @ np.pad(shift, (0, rows.shape[1] - len(shift)), constant_values=1.0)
+    rows = _weighted(rows, 1 / np.where(terms > 0, terms, np.inf))
+    miss, free = rows[:, : len(shift)] @ shift, rows[:, len(shift) :]
+    if free.nnz and miss.any():
+        free.data /= np.sqrt(np.bincount(free.indices, free.data**2))[free.indices]
+        miss -= free @ lsqr(free, miss, atol=1e-16, btol=1e-16, iter_lim=100)[0]
+    return bool(np.abs(miss).max() <= ROUNDING)
 
 
 def _exceeds(F: Any, P: Any, gains: Floats, needs: Floats, among: Ints) -> bool:

@@ -1,15 +1,12 @@
-"""Bounds on a cone programme, the form that cvxpy gives to any convex problem:
+"""A cone programme, the form that cvxpy gives to any convex problem:
 
     minimise  v' P v / 2 + c . v + constant    subject to   h - A v  in  K
 
-Any v that meets the constraints gives an upper bound. For a lower one take any x, and y in the dual
-cone. The square lies above its tangent at x, and `y . (h - A v) >= 0`, so for every feasible v
+Any v that meets the constraints gives an upper bound, and `cone_duals` has the lower one.
 
-    objective(v)  >=  constant - x' P x / 2 - h . y  +  r . v,      r = P x + c + A' y
-
-Doubles cannot make r exactly zero, nor meet an equation exactly. So each must vanish to the
-rounding of its own terms, and what is left is charged: `r . v` for every v up to `REACH` times the
-size of x, and a constraint's miss at every price up to `REACH` times the size of y.
+Doubles can seldom meet an equation. But if it has a variable that no other equation has, an exact
+solution lies near v, and the bound is for a box that holds it. What is still not provably met must
+be met to the rounding of its terms. The bound is then for constraints loosened by that much.
 """
 
 import math
@@ -22,7 +19,7 @@ from ..arrays import Floats, Ints
 from .rounding import UNIT, gamma, total, up
 
 ROUNDING = 256 * UNIT  # a sum this small beside its terms counts as zero
-REACH = 10
+SURCHARGE = 10  # a miss is charged at this many times its multiplier, to be on the safe side
 
 
 class Cones(NamedTuple):
@@ -137,22 +134,47 @@ def sizes(program: ConeProgram, v: Floats) -> Floats:
     return result
 
 
-def upper_bound(program: ConeProgram, v: Floats, y: Floats, error: Any = 0.0) -> float:
-    """A number above the objective within `error` of v; infinite if v is not feasible."""
-    if not is_feasible(program, v, error):
+def upper_bound(program: ConeProgram, v: Floats, y: Floats, error: Floats) -> float:
+    """A number above the objective at some feasible point; infinite if none is near v.
+
+    Its first variables are given, and are within `error` of v's.
+    """
+    error, solved = _widened(program, v, error)
+    misses = _misses(program, v, error) * ~solved
+    if misses.any() and not is_feasible(
+        program, v, np.minimum(error, ROUNDING * sizes(program, v))
+    ):
         return math.inf
     doubt = error + gamma(_width(program.P) + 4) * np.abs(v)
     value, lost = total(np.append(v * (program.P @ v / 2 + program.c), program.constant))
     slopes = abs(program.P) @ (np.abs(v) + doubt) + np.abs(program.c)
-    lost += REACH * float(padded(y) @ _misses(program, v, error))
-    return float(up(value + up(lost + slopes @ doubt + 4 * UNIT * abs(program.constant), len(v))))
+    lost += SURCHARGE * float(padded(y) @ misses)
+    bound = float(up(value + up(lost + slopes @ doubt + 4 * UNIT * abs(program.constant), len(v))))
+    return bound if math.isfinite(bound) else math.inf
 
 
-def _misses(program: ConeProgram, v: Floats, error: Any) -> Floats:
-    """By how much a point that `is_feasible` may miss each row: 0 where it is provably inside."""
+def _widened(program: ConeProgram, v: Floats, given: Floats) -> tuple[Floats, NDArray[np.bool_]]:
+    """A radius for each variable, within which some equations hold exactly; and which they are."""
+    error, solved = np.pad(given, (0, len(v) - len(given))), np.zeros(len(program.h), bool)
+    equations = [cones.rows[:, 0] for cones in program.cones if cones.kind == "zero"]
+    if not equations:
+        return error, solved
+    numbers = np.concatenate(equations)
+    E = program.A[numbers].tocoo()
+    private = (np.bincount(E.col)[E.col] == 1) & (E.col >= len(given)) & (E.data != 0)
+    rows, columns, slopes = numbers[E.row[private]], E.col[private], np.abs(E.data[private])
+    order = np.argsort(-slopes * np.abs(v[columns]))  # the largest is furthest from any bound at 0
+    chosen = order[np.unique(rows[order], return_index=True)[1]]
+    error[columns[chosen]] = up(_misses(program, v, error)[rows[chosen]] / slopes[chosen], 4)
+    solved[rows[chosen]] = True
+    return error, solved
+
+
+def _misses(program: ConeProgram, v: Floats, error: Floats) -> Floats:
+    """By how much a point within `error` of v may miss each row: 0 where it is provably inside."""
     A, h = abs(program.A), program.h
     slack, misses = h - program.A @ v, np.zeros(len(h))
-    doubt = UNIT * (np.diff(A.indptr) + 2) * (A @ np.abs(v) + np.abs(h)) + A @ (error + 0 * v)
+    doubt = UNIT * (np.diff(A.indptr) + 2) * (A @ np.abs(v) + np.abs(h)) + A @ error
     for cones in program.cones:
         s, off = slack[cones.rows], doubt[cones.rows]
         if cones.kind in ("zero", "nonneg"):
@@ -162,13 +184,6 @@ def _misses(program: ConeProgram, v: Floats, error: Any) -> Floats:
         inside = cones.contain(s - depth * cones.centre())
         misses[cones.rows] = ~inside[:, None] * (depth + ROUNDING * np.abs(s).max(1, keepdims=True))
     return misses
-
-
-def unresolved(residual: Floats, terms: Floats, size: Floats) -> float:
-    """The charge for `residual . v`; infinite unless that is rounding beside the sum of `terms`."""
-    if not (np.abs(residual) <= ROUNDING * padded(terms)).all():
-        return math.inf
-    return float(REACH * (np.abs(residual) + UNIT * terms) @ size)
 
 
 def padded(x: Floats) -> Floats:

@@ -17,6 +17,7 @@ from ..compiled import costs
 from ..compiled.compiler import strict
 from ..compiled.table import ABSENT, LOGISTIC, Table
 from ..compiled.threads import in_parallel, split
+from .balance import Spares
 from .blocks import by_blocks
 from .parts import Minorant
 from .rounding import TINY, UNIT, Enclosure, gamma, total, two_product, two_sum, up
@@ -109,6 +110,16 @@ def rebalancing(table: Table, net: Floats) -> tuple[float, float]:
     if table.power == LOGISTIC:  # an entropy is steepest if every multiplier loses the same
         price += 2 + max(math.log(table.target.shape[1] * table.cap.sum()) - math.log(removed), 0.0)
     return 2 * removed, up(price * removed)
+
+
+def spares(table: Table, K: int) -> Spares:
+    """A plane for each line's contrasts: a row costs at least `a (v - 1)` if `a <= cap / 2`."""
+    caps = np.zeros(len(table.target))
+    np.maximum.at(caps, table.line, table.cap)
+    g, j = np.nonzero((table.target > ABSENT) & (caps[:, None] > 0))
+    a, units = caps[g].clip(max=1) / 2, np.vstack([np.eye(K), np.full(K, table.centred / K)])
+    nets = a[:, None] * (units[table.plus[g, j]] - units[table.minus[g, j]])
+    return Spares(nets, gamma(2) * a, -up(a * (1 - table.target[g, j])), 2 * a)
 
 
 @strict

@@ -48,7 +48,7 @@ class Map(Protocol):
 
 
 class Minorant(NamedTuple):
-    """A plane below the risk: for all scores S and `0 <= t <= most`,
+    """A plane below the risk: for all scores S and `least <= t <= most`,
 
         risk(S) >= t (offset - <P, S>) + (1 - t) floor
 
@@ -63,7 +63,8 @@ class Minorant(NamedTuple):
     floor: float = -math.inf
     most: float = 1.0
     low: Floats | None = None  # the digits that `pull` cannot hold
-    reach: float = 0.0  # the size of the scores where it touches, if `rebalancing` needs that
+    reach: float | None = None  # if given, it is proved only for scores of about this size
+    least: float = 0.0
 
 
 class Risk(Protocol):

@@ -78,14 +78,19 @@ class WithFallback(Solver):
 
         if likely_seconds(problem) > FALLBACK_SECONDS:
             return
-        yield last._replace(due=True)
-        left = run._replace(max_iter=run.max_iter - last.iterations, start=None)
+        seconds: list[Solver] = [Exact()]
+        if not (problem.is_plain and hasattr(problem.risk, "table")) and self.name != "interior":
+            seconds[:0] = [Interior()] * (Interior().refusal(problem) is None)
         try:
-            for step in accept(Exact(), problem).steps(problem, left):
-                if step.iterations:
-                    counts = last.iterations + step.iterations, last.passes + step.passes
-                    step = step._replace(iterations=counts[0], passes=counts[1], solver="clarabel")
-                yield step if step.solver else last._replace(due=False, converged=False)
+            for second in seconds:
+                yield (before := last)._replace(due=True)
+                left = run._replace(max_iter=run.max_iter - before.iterations, start=None)
+                for step in accept(second, problem).steps(problem, left):
+                    if step.iterations:
+                        counts = before.iterations + step.iterations, before.passes + step.passes
+                        last = step._replace(iterations=counts[0], passes=counts[1])
+                        last = last._replace(solver=second.name)
+                    yield last if step.iterations else last._replace(due=False, converged=False)
         except UnboundedError:  # a custom loss alone ends short, whichever solver it suits
             if problem.constraints is not None or not hasattr(problem.penalty, "conjugate"):
                 raise

@@ -105,7 +105,7 @@ class Solution:
             why := _no_proof(certificate, run["stopped"])
         ):
             run["note"] = why
-        run["note"] = run.get("note") or certificate.assumption
+        run["note"] = "; ".join(filter(None, (run.get("note"), certificate.assumption)))
         slacks = certificate.known.risk.seeing(certificate.coef).slacks(scores)
         return (cls if problem.kernel is None else KernelSolution)(
             coef=problem.shown(np.ascontiguousarray(certificate.coef)),

@@ -119,6 +119,13 @@ def test_any_loss(name):
     assert_solved({"loss": LOSSES[name]})
 
 
+def test_a_norm_that_must_be_zero():
+    solution = mcopt.solve(mcopt.Problem(X, Y, constraints=lambda W, b: [cp.norm(W[0]) <= 0]))
+    value = optimum({"constraints": lambda W, b: [W[0] == 0]}).value
+    assert solution.primal == pytest.approx(value, rel=2e-6)
+    assert not solution.coef[0].any()
+
+
 def test_the_real_part_of_a_real_number():
     problem = mcopt.Problem(
         X, Y, lambda s, hot: hinge(cp.real(s), hot), lambda W: cp.norm1(cp.real(W))
@@ -209,6 +216,9 @@ def test_path_subgradient_and_estimator_take_constraints(name, tmp_path):
     rough = mcopt.solve(problem, projected_descent)
     assert rough.status == "optimal"
     assert best * (1 - 1e-6) <= problem.objective(rough.coef, rough.intercept) <= best * 1.011
+    built_in = mcopt.solve(problem, "subgradient")
+    assert (built_in.status, built_in.solver) == ("optimal", "subgradient")
+    assert problem.objective(built_in.coef, built_in.intercept) <= best * 1.011
     model = mcopt.MulticlassSVM(constraints=CONSTRAINTS[name]).fit(X, Y)
     assert problem.objective(model.coef_, model.intercept_) == pytest.approx(best, rel=2e-6)
     mcopt.save(model, tmp_path / "model.npz")

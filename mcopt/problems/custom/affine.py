@@ -19,12 +19,14 @@ class Map(NamedTuple):
 
     absolute: the map with the sizes of its coefficients, unless none is negative.
     terms: the most roundings in an entry of the result.
+    whole: whether its coefficients are whole numbers, so that it keeps small ones exact.
     """
 
     apply: Callable[[Floats], Floats]
     adjoint: Callable[[Floats], Floats]
     absolute: Callable[[Floats], Floats] | None = None
     terms: int = 0
+    whole: bool = True
 
     def size(self, x: Floats) -> Floats:
         """A bound on the result, for inputs no larger than x."""
@@ -45,6 +47,8 @@ def linear_part(atom: Any, j: int, values: list[Floats]) -> Map:
                 lambda x: x * factor,
                 lambda g: _gathered(g * factor, source),
                 lambda x: x * abs(factor),
+                1 + isinstance(atom, internals.Divide),
+                _is_whole(factor),
             )
         case internals.MatMul() if j == 0 and len(source) == 2 and values[1].ndim in (1, 2):
             M = values[1].reshape(source[1], -1)
@@ -53,6 +57,7 @@ def linear_part(atom: Any, j: int, values: list[Floats]) -> Map:
                 lambda g: g.reshape(len(g), -1) @ M.T,
                 lambda x: (x @ abs(M)).reshape(target),
                 len(M),
+                _is_whole(M),
             )
         case internals.Sum():
             lines = as_lines(source, atom.axis)
@@ -81,6 +86,7 @@ def from_jacobian(jacobian: Any, source: Shape, target: Shape) -> Map:
         lambda g: np.reshape(back @ np.ravel(g, "F"), source, order="F"),
         lambda x: np.reshape(abs(forth) @ np.ravel(x, "F"), target, order="F"),
         int(np.bincount(back.indices).max(initial=0)),
+        _is_whole(back.data),
     )
 
 
@@ -99,6 +105,10 @@ def as_lines(shape: Shape, axis: int | Shape | None) -> Map:
 def reshaping(source: Shape, target: Shape) -> Map:
     """The same entries in another shape."""
     return Map(lambda x: np.reshape(x, target), lambda g: np.reshape(g, source))
+
+
+def _is_whole(values: Floats) -> bool:
+    return not np.any(values % 1)
 
 
 def _spread(x: Floats, shape: Shape) -> Floats:

@@ -20,6 +20,7 @@ from scipy.special import expit
 from ...arrays import Floats
 from ...compiled.compiler import bare_kernel
 from ...compiled.proximal import find_threshold
+from ...proofs.rounding import gamma
 from . import internals
 
 EVEN = internals.Huber, cp.atoms.Power, cp.atoms.Pnorm  # the other atoms with a rule only rise
@@ -31,12 +32,15 @@ class Local(NamedTuple):
 
     curvature: returns `(h, u)` for the Hessian `diag(h) - outer(u, u)`; u is None if entrywise.
     excess: how far `value` is above the plane with this slope that lies below the true atom.
+    doubt: returns how far each entry of `slope` may be from the slope of any such plane. It is 0
+        for an entrywise atom, whose slope is exact for some point within rounding.
     """
 
     value: Floats
     slope: Floats
     curvature: Callable[[], tuple[Any, Floats | None]]
     excess: Floats | None = None
+    doubt: Callable[[], Any] = lambda: 0.0
 
 
 Rule = Callable[[Floats, float, Any], Local]  # of x, mu and the centre (None at first)
@@ -69,7 +73,12 @@ def _sum_largest(k: float, x: Floats, mu: float, centre: Any) -> Local:
         free *= count > 1
         return free / mu, free / np.sqrt(mu * np.maximum(count, 1))
 
-    return Local(line_sums(a * x) + excess, a, curvature, excess)
+    return Local(line_sums(a * x) + excess, a, curvature, excess, partial(_off_sum, a, k))
+
+
+def _off_sum(a: Floats, k: float) -> Floats:
+    """How far each line's sum may be from k. Whole numbers add exactly."""
+    return np.abs(line_sums(a) - k) + gamma(a.shape[1]) * k * (a % 1).any(axis=1, keepdims=True)
 
 
 @bare_kernel
@@ -95,7 +104,8 @@ def _norm(p: float, x: Floats, mu: float, _: Any) -> Local:
         scale = (p - 1) / value
         return scale * np.maximum(share, NEAR_ZERO) ** (p - 2), np.sqrt(scale) * a
 
-    return Local(value, a, curvature, mu * (mu / value) ** (p - 1) if mu else None)
+    excess = mu * (mu / value) ** (p - 1) if mu else None
+    return Local(value, a, curvature, excess, lambda: p * gamma(x.shape[1] + 8) * np.abs(a))
 
 
 def _log_sum_exp(x: Floats, *_: Any) -> Local:
@@ -103,7 +113,7 @@ def _log_sum_exp(x: Floats, *_: Any) -> Local:
     a = np.exp(x - peak)
     total = line_sums(a)
     a /= total
-    return Local(peak + np.log(total), a, lambda: (a, a))
+    return Local(peak + np.log(total), a, lambda: (a, a), None, partial(_off_sum, a, 1.0))
 
 
 def _exp(x: Floats, *_: Any) -> Local:

@@ -27,10 +27,19 @@ SHARP = Smoothness(0.0)
 
 
 class Planes(NamedTuple):
-    """Row i's loss is at least `offsets[i] + slopes[i] . s`, for all scores s."""
+    """Row i's loss is at least `offsets[i] + g . s` for all scores s, and some slope g.
+
+    That g is within `errors[i]` of `slopes[i]`, in the 1-norm. Mixing planes mixes all three.
+    """
 
     slopes: Floats
     offsets: Floats
+    errors: Floats
+
+    @classmethod
+    def of(cls, columns: Floats) -> "Planes":
+        """The inverse of `np.column_stack`."""
+        return cls(columns[:, :-2], columns[:, -2], columns[:, -1])
 
     def at(self, scores: Floats) -> Floats:
         """Each row's plane at its scores."""
@@ -105,11 +114,11 @@ class Nearby:
         offsets = self.values - np.einsum("ik,ik->i", self.slopes, self.scores)
         if self.smoothness.mu:
             offsets -= np.concatenate([block.excess() for block in self.blocks])
+        errors, slop = np.zeros(len(offsets)), gamma(4 * self.scores.shape[1] + 8)
         if proven:
-            sizes = (
-                np.abs(offsets)
-                + np.abs(self.values)
-                + line_sums(np.abs(self.slopes * self.scores))[:, 0]
-            )
-            offsets -= self.errors(0 * self.scores) + gamma(3 * self.scores.shape[1]) * sizes
-        return Planes(self.slopes, np.where(np.isfinite(offsets), offsets, -np.inf))
+            errors = np.concatenate([block.slope_error() for block in self.blocks])
+            sizes = np.abs(self.values) + line_sums(np.abs(self.slopes * self.scores))[:, 0]
+            offsets -= self.errors(0 * self.scores) + slop * (np.abs(offsets) + sizes)
+            offsets -= errors * np.abs(self.scores).max(axis=1)
+            errors += slop * (errors + line_sums(np.abs(self.slopes))[:, 0])
+        return Planes(self.slopes, np.where(np.isfinite(offsets), offsets, -np.inf), errors)

@@ -49,6 +49,12 @@ class SideConstraints:
         """Their cone programme. Its first variables are `flat([W, b])`."""
         return self.rows or self.minimum.form.program
 
+    @property
+    def see_intercept(self) -> bool:
+        """Whether b is in any of them."""
+        K, d = self.shape
+        return bool(self.program.A[:, K * d : K * d + K].nnz)
+
     def knowing(self, own: Any) -> Self:
         """The constraints with their other variables held here."""
         constraints = copy.copy(self)
@@ -147,23 +153,35 @@ def _lenience(x: Floats) -> float:
     return LENIENCE * (float(np.abs(x).max()) + 1e-2)
 
 
+def linear_pieces(rule: Any) -> tuple[list[Any], bool]:
+    """Expressions that a constraint says are all at most zero, or else zero; and which.
+
+    A bound on an absolute value has two. They may not be affine, and a cone has none.
+    """
+    if isinstance(rule, internals.Inequality):
+        left, right = rule.args
+        # Any norm that is at most zero is a box too. As a cone it would have no inside.
+        boxes = cp.atoms.norm_inf, *(cp.atoms.Pnorm, cp.atoms.norm1) * bool(right.is_zero())
+        if isinstance(left, cp.abs) or (isinstance(left, boxes) and rule.size == 1):
+            return [left.args[0] - right, -left.args[0] - right], False
+    is_equation = isinstance(rule, internals.Equality | cp.Zero)
+    if is_equation or isinstance(rule, internals.Inequality):
+        return [rule.expr], is_equation
+    return [-rule.expr] if isinstance(rule, cp.NonNeg) else [], False
+
+
 def _linear(stated: Stated) -> tuple[ConeProgram, Ints] | None:
-    """The rows and their owners, if every constraint is linear or bounds an absolute value."""
+    """The rows and their owners, if every constraint has linear pieces."""
     sides: dict[bool, list[tuple[Any, Ints]]] = {True: [], False: []}  # equations first
     first = 0
     for rule in stated.constraints:
-        is_equation = isinstance(rule, internals.Equality)
-        if stated.own or not (is_equation or isinstance(rule, internals.Inequality)):
+        pieces, is_equation = linear_pieces(rule)
+        if stated.own or not pieces or any(not p.is_affine() or p.is_complex() for p in pieces):
             return None
-        (left, right), entries = rule.args, first + np.arange(rule.size).reshape(rule.shape)
-        pieces = [left]
-        if isinstance(left, cp.abs) or (isinstance(left, cp.atoms.norm_inf) and rule.size == 1):
-            pieces = [left.args[0], -left.args[0]]
+        entries = first + np.arange(rule.size).reshape(rule.shape)
         for piece in pieces:
-            if not (side := piece - right).is_affine() or side.is_complex():
-                return None
-            owners = np.broadcast_to(entries.item() if rule.size == 1 else entries, side.shape)
-            sides[is_equation].append((cp.vec(side, "C"), owners.ravel()))
+            owners = np.broadcast_to(entries.item() if rule.size == 1 else entries, piece.shape)
+            sides[is_equation].append((cp.vec(piece, "C"), owners.ravel()))
         first += rule.size
     rules = [side == 0 for side, _ in sides[True]] + [side <= 0 for side, _ in sides[False]]
     owners = np.concatenate([np.empty(0, np.int64), *(o for _, o in sides[True] + sides[False])])

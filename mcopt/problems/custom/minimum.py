@@ -14,6 +14,8 @@ from .forms import ConeForm
 from .stated import Stated
 
 LENIENCE = 1e-7  # by how much, relative to its terms, `objective` lets a point miss a constraint
+# Tightened, so that the point is provably inside. But the inputs may be on the edge of the domain.
+ROOMS = -cones.ROUNDING / 4, cones.ROUNDING / 2, LENIENCE / 2
 
 
 class Minimum:
@@ -61,11 +63,10 @@ class Minimum:
         solved = self._solved
         if solved is None or not np.array_equal(solved[0], x):
             program = self.form.program
-            for room in (cones.ROUNDING / 2, LENIENCE / 2):  # x may be on the edge of the domain
+            for room in ROOMS:
                 point = minimised(programs.with_fixed(program, x, room))
-                if cones.is_feasible(
-                    program, np.concatenate([x, point.v]), 2 * room * np.abs(x).max()
-                ):
+                allowed = 2 * max(room, 0.0) * np.abs(x).max()
+                if cones.is_feasible(program, np.concatenate([x, point.v]), allowed):
                     break
             self._solved = solved = x, point
         return solved[1]
@@ -84,7 +85,7 @@ class Minimum:
     def upper(self, *inputs: Floats, error: Floats | None = None) -> float:
         """A number above the function, if its first input is known to within `error`."""
         v, y = self._completed(inputs)
-        radius = np.zeros(len(v))
+        radius = np.zeros(self.form.n_inputs)
         radius[: inputs[0].size] = 0.0 if error is None else (error + 0 * inputs[0]).ravel()
         return cones.upper_bound(self.form.program, v, y, radius)
 

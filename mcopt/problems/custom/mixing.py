@@ -23,8 +23,8 @@ def matched(
     This is Wolfe's method: the tangent that best makes up what is missing lies in its direction.
     """
     first = shifted(0.0)
-    slopes, offsets, heights = first.slopes.copy(), first.offsets.copy(), first.at(scores)
-    kept = list(np.column_stack([slopes, offsets])[:, None])
+    mixed, heights = np.column_stack(first), first.at(scores)
+    (slopes, offsets, _), kept = Planes.of(mixed), list(mixed[:, None].copy())
     K, enough = scores.shape[1], tolerance * np.abs(wanted).max()
     working = np.isfinite(offsets)
     for _ in range(4 * K + 10):
@@ -44,13 +44,14 @@ def matched(
         for i in np.flatnonzero(working):
             planes = np.vstack([kept[i], candidates[i]])
             shares = _nearest_in_hull(planes[:, :K] - wanted[i])
-            kept[i], mixed = planes[shares > 0], shares @ planes
-            slopes[i], offsets[i], working[i] = mixed[:K], mixed[K], shares[-1] > 0
-    return Planes(slopes, offsets)
+            kept[i], mixed[i], working[i] = planes[shares > 0], shares @ planes, shares[-1] > 0
+    return Planes.of(mixed)
 
 
 def _nearest_in_hull(points: Floats) -> Floats:
     """The shares of the points in their mixture that is nearest to the origin."""
+    if not points[-1].any():  # keep it exact
+        return np.eye(1, len(points), len(points) - 1).ravel()
     system = np.ones((points.shape[1] + 1, len(points)))
     system[1:] = points.T / np.abs(points).max()
     goal = np.zeros(len(system))
@@ -100,9 +101,8 @@ def steered(
             before, left = left, excess + shares @ np.array(misses)
             if np.linalg.norm(left) >= np.linalg.norm(before):  # only rounding is left
                 break
-    slopes, offsets = planes
+    mixed = np.column_stack(planes)
     for shift, share in zip(shifts, shares, strict=True):
         if share > 0:
-            other = shifted(basis @ shift)
-            slopes, offsets = slopes + share * other.slopes, offsets + share * other.offsets
-    return Planes(slopes / (1 + shares.sum()), offsets / (1 + shares.sum()))
+            mixed += share * np.column_stack(shifted(basis @ shift))
+    return Planes.of(mixed / (1 + shares.sum()))

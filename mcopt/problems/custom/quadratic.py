@@ -74,7 +74,7 @@ class Quadratic:
 
     def upper(self, W: Floats) -> float:
         """A number above the penalty at `W`."""
-        return cones.upper_bound(self.program, self._completed(W), np.empty(0))
+        return cones.upper_bound(self.program, self._completed(W), np.empty(0), np.zeros(self.size))
 
     def conjugate(self, V: Enclosure, t: float) -> float:
         """A number above the conjugate at t times any enclosed V."""

@@ -3,9 +3,10 @@
 A solver only says where to look. Every plane is computed here, from the loss's own expression,
 and planes are only ever averaged, so a minorant holds whatever the solver says.
 
-The atoms' slopes are known only to rounding. So a plane's slope may be changed by `TRUST`, relative
-to its size or that of the loss's slopes at zero, and its offset is lowered by the effect of that at
-the scores where it touches. This is what lets a free intercept balance exactly.
+Each plane comes with a bound on the rounding of its slope, and spare planes balance a free
+intercept exactly. Beside a huge column or a huge C those bounds can spoil the gap. Then a `precise`
+minorant leaves them out, and lets each slope change by `TRUST`, relative to its size or that of the
+slopes at zero. It pays for that only at the scores where it touches, and the solution says so.
 """
 
 import math
@@ -17,6 +18,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from ...arrays import Floats, Ints
+from ...proofs.balance import Spares
 from ...proofs.parts import Minorant, Risk
 from ...proofs.rounding import UNIT, Enclosure, gamma, total, up
 from .blocks import SHARP, Nearby, Planes, RowLosses, Smoothness
@@ -26,6 +28,9 @@ TRUST = 16 * UNIT
 NEAR = 1e-4  # how far, relative to the scores, to look for the other tangents at a kink
 FEW_ROWS = 1 / 16  # of all the rows: for more, batches cost more than all the rows at once
 FEW_KINDS = 1000  # past this, a floor costs more to find than a fast solve does
+SPARE_RADII = (10.0, 10.0, 1e4)  # of the scores, in turn: beyond the kinks, but short of overflow
+TILT = 1e-12  # relative to the slopes at zero, of a plane that counts as flat
+NO_FLOOR = -math.inf, 0.0
 FLOOR_RADII = (1e-9, 1e3, 30.0)  # for a minimum at zero; anywhere; and if that overflows
 
 
@@ -116,12 +121,12 @@ class CustomRisk(Risk):
 
     def _layered(self, layers: list[Layer]) -> Planes:
         """Each row's mean tangent. Only the ratios of its shares count."""
-        sums, totals = np.zeros((len(self.kinds), self.whole.shape[1] + 1)), 0 * self.costs
+        sums, totals = np.zeros((len(self.kinds), self.whole.shape[1] + 2)), 0 * self.costs
         for rows, scores, shares in layers:
-            planes = self._on(rows, scores, lambda near: np.column_stack(near.planes()))
+            planes = self._on(rows, scores, _stacked_planes)
             sums[rows] += np.abs(shares)[:, None] * planes
             totals[rows] += np.abs(shares)
-        return Planes(sums[:, :-1] / totals[:, None], sums[:, -1] / totals)
+        return Planes.of(sums / totals[:, None])
 
     def upper(self, scores: Enclosure) -> float:
         """A number above the risk of all the enclosed scores."""
@@ -191,19 +196,47 @@ class CustomRisk(Risk):
         if multipliers is None:
             return None
         (points, planes, low), pull = multipliers, self.reported(multipliers)
+        mass = np.abs(pull).sum(axis=1) * (1 + gamma(pull.shape[1]))
+        floor, tilts = self._flat if self._is_flat_cheap or points.slopes is not None else NO_FLOOR
+        if not precise:  # from t = 1 / 2, the floor's tilt can count as an error in the pull
+            errors = (self.costs * (planes.errors + tilts) + gamma(2) * mass) * (1 + gamma(4))
+            least = 0.5 * np.any(tilts)
+            return Minorant(self._below(planes.offsets), pull, mass, errors, floor, least=least)
         if not (np.abs(low) <= self._leeway(pull)[:, None]).all():
             return None
         offset = self._below(planes.offsets - np.abs(low * points.scores).sum(axis=1) / self.costs)
-        mass = np.abs(pull).sum(axis=1) * (1 + gamma(pull.shape[1]))
-        floor = self.floor if points.slopes is None else self._floor
         reach = float(mass @ np.abs(points.scores).max(axis=1) / (mass.sum() or 1.0))
-        return Minorant(offset, pull, mass, 0 * mass, floor, 1.0, low if precise else None, reach)
+        return Minorant(offset, pull, mass, 0 * mass, floor, 1.0, low, reach)
 
     def rebalancing(self, minorant: Minorant, net: Floats) -> tuple[float, float]:
-        """An imbalance is taken from the slopes, if they have the leeway."""
+        """An imbalance is made up by the spares, or else taken from the slopes' leeway."""
+        if minorant.reach is None:
+            mass = up(minorant.mass.sum() + minorant.error.sum(), len(minorant.mass))
+            return self.spares.cost(up(net.sum(), len(net)), minorant.offset, mass)
         if not net.max() <= self._leeway(minorant.pull).sum() + 1e-300:
             return math.inf, math.inf
         return float(net.sum()), float(net.sum()) * minorant.reach
+
+    @cached_property
+    def spares(self) -> Spares:
+        """Planes where all rows have the same scores, in whichever directions are still lacking."""
+        (count, K), firsts = self.each_kind.shape, np.unique(self.kinds, return_index=True)[1]
+        costs, slop = np.bincount(self.kinds, self.costs), gamma(2 * len(self.kinds) + K)
+        sums, sizes = np.zeros((2, 0, K + 2))
+        directions = np.vstack([np.eye(K), np.ones(K), -np.ones(K)])
+        for turn in range(2 * K + 10):
+            scores = np.repeat(SPARE_RADII[turn % len(SPARE_RADII)] * directions, count, axis=0)
+            planes = self._on(np.tile(firsts, len(directions)), scores, _stacked_planes)
+            planes = planes.reshape(-1, count, K + 2)
+            planes[~np.isfinite(planes).all(axis=(1, 2))] = 0.0  # these get no share
+            sums, sizes = np.vstack([sums, costs @ planes]), np.vstack([sizes, costs @ abs(planes)])
+            (slopes, offsets, errors), size = Planes.of(sums), Planes.of(sizes)
+            masses = (size.slopes.sum(axis=1) + errors) * (1 + slop)
+            spares = Spares(-slopes, errors + slop * masses, offsets - slop * size.offsets, masses)
+            if spares.shares is not None:
+                break
+            directions = spares.bias[None] / (np.abs(spares.bias).max() or 1.0)
+        return spares
 
     @cached_property
     def _steepness(self) -> float:
@@ -244,28 +277,32 @@ class CustomRisk(Risk):
     @property
     def floor(self) -> float:  # type: ignore[override]
         """A number below the risk, or -inf if none is quick to find."""
-        cheap = self.each_kind.shape[0] <= FEW_KINDS or self._non_negative
-        return self._floor if cheap else -math.inf
+        floor, tilts = self._flat if self._is_flat_cheap else NO_FLOOR
+        return -math.inf if np.any(tilts) else floor
+
+    @property
+    def _is_flat_cheap(self) -> bool:
+        return self.each_kind.shape[0] <= FEW_KINDS or self._non_negative
 
     @property
     def _non_negative(self) -> bool:
         return all(block.tape.non_negative for block in self.whole.blocks)
 
     @cached_property
-    def _floor(self) -> float:
-        """The height of a mixture of tangents that has no slope, found for each kind of row."""
+    def _flat(self) -> tuple[float, Any]:
+        """The height of a mixture of tangents with no slope but rounding; and each row's tilt."""
         if self._non_negative:
-            return 0.0
+            return 0.0, 0.0
         zeros = np.zeros(self.each_kind.shape)
         for radius in FLOOR_RADII:
             flat = matched(
                 lambda s: self.each_kind.near(zeros + s).planes(), zeros, zeros, radius, 0.0
             )
-            if (
-                np.abs(flat.slopes).max() <= TRUST * self._steepness
-                and np.isfinite(flat.offsets).all()
-            ):
-                return self._below(
-                    flat.offsets[self.kinds] - radius * np.abs(flat.slopes).sum(axis=1)[self.kinds]
-                )
-        return -math.inf
+            tilts = np.abs(flat.slopes).sum(axis=1) + flat.errors
+            if tilts.max() <= TILT * self._steepness and np.isfinite(flat.offsets).all():
+                return self._below(flat.offsets[self.kinds]), tilts[self.kinds]
+        return NO_FLOOR
+
+
+def _stacked_planes(near: Nearby) -> Floats:
+    return np.column_stack(near.planes())

@@ -18,6 +18,9 @@ from .affine import Map
 from .atoms import Local, line_sums
 from .stated import Stated
 
+LARGEST_WHOLE = 2.0**52
+SECOND_ORDER = 1e-6  # more than the relative rounding of a bound on rounding
+
 
 class Result(NamedTuple):
     """A node at a point: its value, and its derivative in each input."""
@@ -169,7 +172,7 @@ class Expansion:
         for place, node in enumerate(self.tape.nodes, 1):
             value, maps, _ = self.results[place]
             inputs = [self.results[i].value for i in node.inputs]
-            spread = gamma(len(inputs)) * np.abs(value)
+            spread = (gamma(1) if node.worst else UNIT) * np.abs(value)
             for j, (x, i) in enumerate(zip(inputs, node.inputs, strict=True)):
                 if not node.worst:
                     slop = (maps[j].terms + len(inputs) - 1) * UNIT
@@ -180,7 +183,42 @@ class Expansion:
                 moved = [node.evaluate(c, self.mu, self.given.get(place)).value for c in corners]
                 spread = spread + np.abs(np.subtract(moved, value)).max(axis=0)
             radii.append(spread)
-        return np.where(np.isfinite(radii[self.tape.output]), radii[self.tape.output], np.inf)
+        radius = radii[self.tape.output] * (1 + SECOND_ORDER)
+        return np.where(np.isfinite(radius), radius, np.inf)
+
+    @np.errstate(all="ignore")
+    def slope_error(self) -> Floats:
+        """How far each entry's gradient can be, in the 1-norm, from that of a plane below it.
+
+        A gradient is a sum over paths, of products. Three numbers go forward along them: the sum of
+        the products' sizes, the part of that with a factor that is not whole, and what the atoms'
+        doubts add. Only the second can round, in sums of at most an entry's share of each step.
+        """
+        ones, roundings = np.ones(self.results[0].value.shape), 0
+        sums: list[Any] = [(ones, 0 * ones, 0 * ones)]
+        for node, (value, maps, local) in zip(self.tape.nodes, self.results[1:], strict=True):
+            roundings += value.size // self.value.size + 3
+            parts = []
+            for (size, broken, doubt), linear in zip(
+                (sums[i] for i in node.inputs), maps, strict=True
+            ):
+                if local is None:
+                    parts.append(
+                        [linear.size(x) for x in (size, broken if linear.whole else size, doubt)]
+                    )
+                    continue
+                a, gather = (
+                    np.abs(local.slope),
+                    np.asarray if value.shape == size.shape else line_sums,
+                )
+                doubt = a * doubt + local.doubt() * (size + doubt)
+                parts.append(
+                    [gather(x) for x in (a * size, a * np.where(a % 1, size, broken), doubt)]
+                )
+            sums.append(tuple(map(sum, zip(*parts, strict=True))))
+        size, broken, doubt = sums[self.tape.output]
+        rounds = (broken > 0) | (size > LARGEST_WHOLE)
+        return np.asarray((gamma(roundings) * size * rounds + doubt) * (1 + SECOND_ORDER))
 
     def centres(self) -> Centres:
         """Centres at this point's own slopes. Smoothing about them costs nothing at the optimum."""

@@ -8,7 +8,7 @@ import numpy as np
 from ...arrays import TINY, Floats
 from ...problems import Problem
 from ...proofs import bounds, linear, rounding
-from ...proofs.parts import Minorant, has
+from ...proofs.parts import NOT_FAR, Minorant, has
 from ...proofs.rounding import Enclosure
 from ..protocol import Priced
 from . import prices, weights
@@ -117,7 +117,7 @@ class Certificate:
         known = problem.knowing(multipliers.own) if isinstance(multipliers, Proof) else problem
         if problem.constraints is not None:
             W, b = known.constraints.nearest(W, b, problem.intercept != "none") or (W, b)
-        scores = bounds.scores(problem, W, b)
+        scores = self._scores(W, b)
         self._last_point = W, b, scores.value, self._judge(W, b, scores, known)
         if (
             problem.hard
@@ -125,6 +125,14 @@ class Certificate:
             and (factor := weights.margin_factor(problem, scores)) != 1
         ):
             self._judge(W * factor, b * factor, bounds.scores(problem, W * factor, b * factor))
+
+    def _scores(self, W: Floats, b: Floats) -> Enclosure:
+        """The scores; precise if that matters, on a problem that `refine` does not work on."""
+        problem, scores = self.problem, bounds.scores(self.problem, W, b)
+        if problem.certifiable or not has(problem.features, "matrix"):
+            return scores
+        rough = scores.error.max() > weights.NEGLIGIBLE
+        return bounds.scores(problem, W, b, precise=True) if rough else scores
 
     def approach(self, other: "Certificate") -> None:
         """If the last point is not quite feasible, try a short way towards one that is."""
@@ -169,7 +177,7 @@ class Certificate:
         """At a fine `tol`, solve for the parts' own variables, in place of a solver's values."""
         if self.known is not self.problem and tol <= COARSEST:
             W, b = self.coef, self.intercept
-            primal = bounds.upper_bound(self.problem, W, b, bounds.scores(self.problem, W, b))
+            primal = bounds.upper_bound(self.problem, W, b, bounds.scores(self.problem, W, b, True))
             if primal < self.primal:
                 self.primal, self.known = primal, self.problem
 
@@ -197,13 +205,12 @@ class Certificate:
             return
         plane, balanced = (minorant, *bounds.pulls(problem, minorant)), False
         if self._prices is not None:
-            rows, free = problem.constraints.rows, problem.intercept == "free"
-            plane, balanced = linear.priced(
-                rows, self._prices, *plane, self.intercept if free else None
-            )
+            plane, balanced = linear.priced(problem, problem.constraints.rows, self._prices, *plane)
         dual, share = bounds.lower_bound(problem, *plane, balanced)
         self._last_plane = None if balanced else (repaired, *plane, dual)
-        if not self._keep(dual, Plane(problem.risk, repaired, self._prices, share)):
+        proof = Plane(problem.risk, repaired, self._prices, share)
+        proof.assumption = "" if minorant.reach is None else NOT_FAR
+        if not self._keep(dual, proof):
             # If the bound is the floor's, it needs none of them.
             self._proof = self._proof or Plane(problem.risk, repaired, self._prices, 0.0)
 

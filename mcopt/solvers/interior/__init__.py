@@ -14,7 +14,7 @@ Sources. Interior-point methods for the binary SVM eliminate its slacks in this 
 
 Ours. Finding the blocks in any cone form, from its pattern alone.
 
-`joined` builds the programme, and `bordered` solves its systems.
+`joined` builds the programme, `bordered` solves its systems, and `attempts` sets up its proof.
 """
 
 from collections.abc import Iterator

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
-from scipy.sparse.linalg import lsqr
 
 from ...arrays import TINY, Floats, Ints, column_peaks
 from ...conic.system import row_numbers
@@ -31,7 +30,7 @@ def attempts(dual: DualPoint, local: Ints, held: Ints, gap: float) -> Iterator[A
     (P, _, _, A, *_), (n, d), K = dual.program, dual.X.shape, dual.K
     sizes, squares, of_rows = _sizes(dual, local), A.power(2), np.r_[: dual.n_scores, local]
     needs, bends = dual.needs(sizes) * sizes**2, P.diagonal() * sizes**2
-    lengths, reach = np.sqrt(squares @ sizes**2) + TINY, dual.spread(sizes).max(axis=1)
+    lengths, reach = np.sqrt(squares @ sizes**2 + TINY), dual.spread(sizes).max(axis=1)
     terms = connected_components(P, directed=False)[1]
     least = np.full(len(sizes), np.inf)
     np.minimum.at(least, terms, np.where(bends > 0, bends, np.inf))
@@ -65,7 +64,7 @@ def _sizes(dual: DualPoint, local: Ints) -> Floats:
     sizes, (_, _, _, A, h, _) = np.abs(dual.x), dual.program
     (S, W, b), own = dual.split(sizes), slice(dual.n_inputs, None)
     S += (score := np.median(S) + 1)
-    W += np.minimum(score / (column_peaks(dual.X) + TINY) / W.shape[1], W.max() + score)
+    W += np.minimum(score / (column_peaks(dual.X) + TINY) / W.shape[1], W.max() or score)
     b += score
     squares, A = A.power(2).sum(axis=0) + TINY, abs(A)
     means = (A @ sizes + np.abs(h)) / np.sqrt(np.diff(A.indptr) + 1)
@@ -114,15 +113,3 @@ def _margins(program: ConeProgram, y: Floats, wanted: Floats) -> Floats:
             cones, rows, largest = cones.take(left), rows[left], largest[left]
             trial = trial[left] / 3
     return margins
-
-
-def is_blind(program: ConeProgram, shift: Floats) -> bool:
-    """Whether the other variables can follow this shift of the first, leaving only rounding."""
-    both = sparse.vstack([program.A, program.P], "csr")
-    both.data /= (abs(both).sum(axis=1) + TINY)[row_numbers(both)]
-    miss, free = both[:, : len(shift)] @ shift, both[:, len(shift) :]
-    if free.nnz and miss.any():
-        scale = 1 / np.sqrt(free.power(2).sum(axis=0) + TINY)
-        free.data *= scale[free.indices]
-        miss -= free @ lsqr(free, miss, atol=1e-16, btol=1e-16, iter_lim=100)[0]
-    return bool(np.abs(miss).max(initial=0.0) <= ROUNDING)

@@ -15,7 +15,7 @@ from scipy.sparse.csgraph import connected_components
 from ...arrays import Floats, Ints
 from ...compiled import costs
 from ...conic import programs
-from ...conic.system import DAMPING, ROUNDING, SparseFactor, System, numbered, row_numbers
+from ...conic.system import ROUNDING, SparseFactor, System, numbered, row_numbers
 from ...problems.memory import require_memory
 from ...proofs.cones import ConeProgram, Cones
 from ..design import Design
@@ -65,15 +65,26 @@ def _with_links(joined: Joined) -> ConeProgram:
 
 
 class Bordered(System):
-    """Steps stay in the subspace where `S = X W' + b`, spanned by a design's weights."""
+    """Steps stay in the subspace where `S = X W' + b`, spanned by a design's weights.
+
+    Under a relative loss only the penalty holds the classes' common shift, and the rounding of a
+    large column would swamp that. So the first class's weights stand for the shift, which the rows
+    then do not see at all, and the others' are measured from it.
+    """
 
     def __init__(self, joined: Joined) -> None:
         self.design = Design.of(joined.problem, whole=True)
         self.n, self.K = len(joined.problem.rows), joined.problem.shape[0]
-        self.is_blind = self.design.free and len(joined.held) > 0
+        self.is_relative = joined.is_relative
+        self.is_blind = self.design.free and joined.n_inputs - self.K in joined.held
+        self.classes = np.eye(self.K)
+        self.classes[:, 0] += self.is_relative * (np.arange(self.K) > 0)
         self.outer = np.r_[: joined.n_inputs, joined.shared]
         own = sparse.eye_array(len(joined.shared))
-        self.lift = sparse.block_diag([self.design.outward_map(self.K), own], "csr")
+        mixing = sparse.kron(
+            sparse.csr_array(self.classes), sparse.eye_array(self.design.features.shape[1]), "csr"
+        )
+        self.lift = sparse.block_diag([self.design.outward_map(self.K) @ mixing, own], "csr")
         self.lower, self.squares = self.lift.T.tocsr(), self.design.features.matrix**2
         super().__init__(joined.program)
 
@@ -118,21 +129,23 @@ class Bordered(System):
         entries = [data[self.own_border], *(family.eliminate(data, B) for family in self.families)]
         corner, sides = (part.update(np.concatenate(entries)) for part in (self.corner, self.sides))
         H = self.lower @ (self.lower @ corner.toarray()).T
-        H[:size, :size] += weighted_grams(X, B.reshape(n, K, K), K * (noise + DAMPING))
+        seen = slice(self.is_relative * X.shape[1], size)
+        grams = weighted_grams(X, B.reshape(n, K, K), K * (noise + self.damping))
+        H[seen, seen] += grams[seen, seen]
         if sides.nnz:
             sides = sides @ X
-            sides = self.lower @ (sides.toarray() if sparse.issparse(sides) else sides).reshape(
-                -1, size
-            )
-            H[:, :size] += sides
-            H[:size] += sides.T
-        np.einsum("ii->i", H)[:size] += np.ravel(noise.T @ self.squares)
+            sides = sides.toarray() if sparse.issparse(sides) else sides
+            sides = self.lower @ sides.reshape(-1, size)[:, seen]
+            H[:, seen] += sides
+            H[seen] += sides.T
+        np.einsum("ii->i", H)[seen] += np.ravel(noise.T @ self.squares)[seen]
         self.inverse = cholesky(H.copy)
 
     def _inward(self, outer: Floats) -> Floats:
         """A gradient in the scores and the border, as one in the design's weights."""
         scores = outer[: self.n * self.K].reshape(self.n, self.K)
         gradient, pull = self.lower @ outer[scores.size :], self.design.features.adjoint(scores)
+        pull[: int(self.is_relative)] = 0.0
         gradient[: pull.size] += pull.ravel()
         return np.asarray(gradient)
 
@@ -148,8 +161,8 @@ class Bordered(System):
         u = self.inverse(self._inward(right[self.outer] - edge @ self._solve_local(local)))
         U = u[: self.K * features.shape[1]].reshape(self.K, -1)
         if self.is_blind:  # or else rounding would move the intercepts far, all as one
-            U[:, -1] -= U[:, -1].mean()
-        scores = features.apply(U)
+            U[0, -1] = -U[1:, -1].sum() / self.K
+        scores = features.apply(self.classes @ U)
         solution = np.empty(self.size)
         solution[self.outer] = outer = np.concatenate([scores.ravel(), self.lift @ u])
         solution[self.local] = self._solve_local(local - self.edge.transposed @ outer)

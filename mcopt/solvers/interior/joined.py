@@ -14,14 +14,14 @@ from ...problems.custom.forms import ConeForm, compiling
 from ...problems.losses import Hinge
 from ...problems.statements import programs as statements
 from ...proofs import cones
-from ...proofs.cone_duals import DualPoint
+from ...proofs.cone_duals import DualPoint, is_blind
 from ...proofs.parts import NOT_FAR
 from ...proofs.rounding import up
 from ..certifying.certificate import Proof
 from ..certifying.weights import uncentred
 from ..exact.rescaled import from_slopes
 from ..protocol import Iterate, Priced
-from .attempts import attempts, is_blind
+from .attempts import attempts
 
 LATE = 1e-3  # a relative gap above which rounding is not why a proof fails
 SAMPLE = 100  # rows, from which to tell a column's usual values
@@ -64,15 +64,14 @@ class Joined:
             self.rows[name] = slice(first, first + len(program.h))
             size, first = size + len(self.own[name]), first + len(program.h)
         places = sparse.eye_array(size, format="csr")
-        self.program = programs.added(
-            [
-                programs.scaled(
-                    programs.substituted(program, places[np.r_[inputs, self.own[name]]]),
-                    self.factors[name],
-                )
-                for name, (program, inputs, _) in parts.items()
-            ]
-        )
+        self.parts = [
+            programs.scaled(
+                programs.substituted(program, places[np.r_[inputs, self.own[name]]]),
+                self.factors[name],
+            )
+            for name, (program, inputs, _) in parts.items()
+        ]
+        self.program = programs.added(self.parts)
         self.shared, self.loss = self.own["risk"][shared - loss.n_inputs], loss
 
     def _loss(self) -> tuple[ConeForm, Ints]:
@@ -109,13 +108,29 @@ class Joined:
         return np.concatenate([weights, intercept, sizes[self.n_inputs :]])
 
     @cached_property
+    def is_relative(self) -> bool:
+        """Whether the loss is blind to a common shift of each row's scores, up to rounding."""
+        shift, rng = np.zeros(self.n_inputs), np.random.default_rng(0)
+        self.split(shift)[0][:] = 1 + rng.random((len(self.problem.rows), 1))
+        return is_blind(self.parts[0], shift)
+
+    @cached_property
     def held(self) -> Ints:
-        """The entries of b that cannot move, or one that need not if all can move as one."""
-        shift, (K, d) = np.ones(self.n_inputs), self.problem.shape
-        shift[-K - K * d : -K], places = 0.0, np.arange(self.n_inputs - K, self.n_inputs)
-        if self.problem.intercept == "none":
-            return places
-        return places[: int(self.problem.intercept == "free" and is_blind(self.program, shift))]
+        """Inputs that cannot move, and one for each common shift of the classes that is unseen.
+
+        The shifts tried are of the intercept, and of all the features: separately, or else as one.
+        """
+        (K, d), first = self.problem.shape, self.n_inputs - self.problem.shape[0]
+        rest, features = programs.added(self.parts[1:]), first - K * d + np.arange(d)
+
+        def unseen(W: Floats, b: float) -> bool:
+            shift = np.r_[np.zeros(features[0]), np.tile(W, K), np.full(K, b)]
+            return self.is_relative and is_blind(rest, shift)
+
+        each = unseen(1 + np.random.default_rng(0).random(d), 0.0)
+        count = K if self.problem.intercept == "none" else unseen(np.zeros(d), 1.0)
+        shifts = d if each else int(unseen(np.ones(d), 0.0))
+        return np.concatenate([features[:shifts], first + np.arange(count)])
 
     def split(self, v: Floats) -> tuple[Floats, Floats, Floats]:
         """S, W and b."""
@@ -128,12 +143,13 @@ class Joined:
         point = method.settled()
         proof, (_, W, b) = ConeProof(self, point.v, point, method.gap), self.split(point.v)
         W, b = uncentred(W, b, self.centre)
-        if self.problem.certifiable and hasattr(self.problem.risk, "table"):
-            if self.problem.constraints is None:
-                return Iterate(W, b, proof.multipliers)
-            return Iterate(W, b, Priced(proof.multipliers, proof.row_prices))
+        problem, named = self.problem, hasattr(self.problem.risk, "table")
+        if problem.is_plain and named:
+            return Iterate(W, b, proof.multipliers)
         if proof.bound == -np.inf and method.gap < LATE * abs(method.value):
             proof = ConeProof(self, point.v, method.bluntly_settled(), method.gap)
+        if proof.assumption and problem.certifiable and named:
+            return Iterate(W, b, Priced(proof.multipliers, proof.row_prices))
         return Iterate(W, b, proof)
 
 
@@ -142,10 +158,10 @@ def _offsets(problem: Problem) -> Floats:
 
     By Sterbenz's lemma, doubles within a factor of 2 of each other have an exact difference.
     """
-    (K, d), X, constraints = problem.shape, problem.X, problem.constraints
-    sees_b = constraints is not None and constraints.program.A[:, K * d : K * d + K].nnz
-    if problem.intercept != "free" or sees_b or sparse.issparse(X):
-        return np.zeros(d)
+    X, constraints = problem.X, problem.constraints
+    absorbs = problem.intercept == "free" and not (constraints and constraints.see_intercept)
+    if not absorbs or sparse.issparse(X):
+        return np.zeros(X.shape[1])
     low, high = X.min(axis=0), X.max(axis=0)
     return np.where(high - low <= np.minimum(abs(low), abs(high)), (low + high) / 2, 0.0)
 
@@ -175,8 +191,10 @@ class ConeProof(Proof):
         dual = DualPoint(joined.program, problem.X, K, has_b, x, self.y)
         n = dual.n_scores
         if dual.lagrangian == -np.inf:
-            return -np.inf, ""
-        for attempt in attempts(dual, np.setdiff1d(joined.own["risk"], joined.shared), joined.held, self.gap):
+            return -np.inf, NOT_FAR
+        for attempt in attempts(
+            dual, np.setdiff1d(joined.own["risk"], joined.shared), joined.held, self.gap
+        ):
             if (bound := dual.proven(attempt)) > -np.inf:
                 return bound, ""
         sizes = np.r_[cones.padded(x[:n]), cones.padded(x[n:]) + joined.natural_sizes]

@@ -8,6 +8,7 @@ Iteration. With g_t the mean of the loss's subgradients on a batch of rows,
 
 So W is the mean of the `-g_t / lambda` under the weights w_t, and the same mean of each row's
 slopes is a feasible multiplier, which gives the lower bound. The answer is a mean of the iterates.
+Under side constraints W is projected after each pass, and a reference solve gives the bound.
 
 Sources. w_t = 1 is Pegasos (Shalev-Shwartz, Singer, Srebro and Cotter), and w_t = t is the rule of
 Lacoste-Julien, Schmidt and Bach (2012). Shamir and Zhang (2013) bound the last iterate.
@@ -56,6 +57,7 @@ class Subgradient(Solver):
     average: Literal["auto", "weighted", "uniform", "last"] = "auto"
     sampling: Literal["shuffle", "uniform", "cyclic"] = "shuffle"
     needs = (TABLE, NORM_AND_SQUARE, ROWS)
+    takes_constraints = True
 
     def __post_init__(self) -> None:
         validation.one_of(self.step, "step", STEP_RULES)
@@ -70,12 +72,19 @@ class Subgradient(Solver):
 
     def default_max_iter(self, problem: Problem) -> int:
         """As many passes as a fixed amount of work buys."""
+        if problem.constraints is not None:  # each ends in a projection
+            return DEFAULT_PASSES[0]
         return int(np.clip(DEFAULT_WORK / _pass_work(problem), *DEFAULT_PASSES))
 
     def refusal(self, problem: Problem) -> str | None:
         """Its steps and its bound rest on the L2 penalty."""
         if hasattr(problem.risk, "worst"):  # structured outputs
             return None
+        if (constraints := problem.constraints) is not None:
+            if problem.hard:
+                return "side constraints beside a hard margin"
+            if problem.intercept == "free" and constraints.see_intercept:
+                return "side constraints on a free intercept"
         return super().refusal(problem) or (
             "a penalty other than L2" if problem.penalty.l1 else None
         )
@@ -94,6 +103,7 @@ class Subgradient(Solver):
         passes, checkpoints = 0, Spacing(*CHECKPOINTS)
         while passes < run.max_iter:
             block = max(1, min(passes // REPORT_SHARE, int(affordable), run.max_iter - passes))
+            block = block if problem.constraints is None else 1
             order = self._draw(run.rng, len(problem.rows), block, length)
             while block == 1 and len(order) > piece:  # one pass is too long for one call
                 descent.visit(order[:piece])

@@ -42,7 +42,8 @@ class Descent:
         batch_size: Any,
         whole_batches: bool,
     ) -> None:
-        self.problem, self.design = problem, (design := Design.of(problem))
+        self.problem = problem
+        self.design = design = Design.of(problem, whole=problem.constraints is not None)
         self.table, (n, contrasts), K = problem.risk.table, problem.risk.shape, problem.shape[0]
         batch = n if batch_size == "full" else min(int(batch_size), n)
         per_pass, l2 = math.ceil(n / batch), problem.penalty.l2
@@ -60,6 +61,7 @@ class Descent:
         weights, lag = design.features.zeros(K), design.features.zeros(K)
         shapes = (K,), (K,), (n, contrasts), (n,), (n,), (4,)
         self.sums = Sums(weights, lag, *(np.zeros(shape) for shape in shapes))
+        self.push: Any = 0.0  # what the last projection added to the weights
         self.room = Scratch.of(K, contrasts, batch)
         if start is not None:
             self._resume(problem, start, per_pass)
@@ -89,6 +91,21 @@ class Descent:
     def visit(self, order: Ints) -> None:
         """Take the steps on these rows."""
         take_steps(self.design.features.packed, self.table, self.rule, order, self.sums, self.room)
+        if self.problem.constraints is not None:
+            self._project()
+
+    def _project(self) -> None:
+        """Move back to the side constraints, and leave the mean of the past as it is.
+
+        A pass drifts out again by about as much, so this goes half as far again inside.
+        """
+        sums, design, (_, total, _, mean_scale) = self.sums, self.design, self.sums.counters
+        W, b = design.outward(U := (sums.weights - self.push / 2) / total)
+        self.push = total * (design.inward(*self.problem.project(W, b)) - U)
+        if design.free:  # they do not see it, and it is held apart
+            self.push[:, -1] = 0.0
+        sums.weights[:] += self.push
+        sums.lag[:] += mean_scale * self.push
 
     def iterate(self) -> Iterate:
         """The averaged point, and each row's mean slopes."""
@@ -102,6 +119,8 @@ class Descent:
         if self.design.free:
             U[:, -1] = bias
         W, b = self.design.outward(U)
+        if self.problem.constraints is not None:  # the slopes prove nothing without prices
+            return Iterate(W, b)
         share = 1 / np.maximum(sums.visits, 1)
         mass = sums.mass * share
         share[mass * np.count_nonzero(mass) < TRACE * mass.sum()] = 0.0

@@ -13,6 +13,7 @@ from scipy import sparse
 
 from ...arrays import Ints
 from ...problems.custom import internals
+from ...problems.custom.constraints import linear_pieces
 from ...problems.custom.stated import Stated, parts_of, shown
 from ...proofs.rational.classification import ONE, ZERO, Constraint
 from .inputs import Unprovable, decimals
@@ -45,17 +46,10 @@ def sides(stated: Stated) -> list[tuple[list[Any], str]]:
 
 
 def _sides(rule: Any) -> tuple[list[Any], str]:
-    relation, pieces = "=" if isinstance(rule, internals.Equality | cp.Zero) else "<=", []
-    if isinstance(rule, internals.Inequality) and (
-        isinstance(left := rule.args[0], cp.abs)
-        or (isinstance(left, cp.atoms.norm_inf) and rule.size == 1)
-    ):
-        pieces = [sign * left.args[0] - rule.args[1] for sign in (1, -1)]
-    elif isinstance(rule, internals.Inequality | internals.Equality | cp.Zero | cp.NonNeg):
-        pieces = [-rule.expr if isinstance(rule, cp.NonNeg) else rule.expr]
+    pieces, is_equation = linear_pieces(rule)
     nodes = list(parts_of(*pieces))
     if pieces and all(node.is_affine() and not node.is_complex() for node in nodes):
-        return pieces, relation
+        return pieces, "=" if is_equation else "<="
     if pieces and all(piece.is_pwl() for piece in pieces) and rule.expr.is_real():
         raise Unprovable(f"prove takes linear side constraints: write {shown(rule)} as several")
     raise Unprovable(
