@@ -255,6 +255,21 @@ def _distance(X: Any, i: int, j: int) -> float:
 
 
 @strict
+def given_block(
+    G: Floats, left: Ints, right: Ints, norms: Floats, out: Floats, lines: Ints
+) -> bool:
+    """`out[lines] = G[left, right]`. False if a value is above the product of its rows' norms."""
+    fits = True
+    for a in range(len(left)):
+        source, line, norm = G[left[a]], out[lines[a]], norms[left[a]]
+        for b in range(len(right)):
+            j = np.uint64(right[b])
+            line[b] = source[j]
+            fits &= abs(line[b]) <= norm * norms[j]
+    return fits
+
+
+@strict
 def add_lines(kept: Floats, fresh: Floats, places: Ints, coef: Floats, sums: Floats) -> None:
     """Add `coef[j, k]` times line j to `sums[0, k]`, and what rounding loses to `sums[1, k]`.
 

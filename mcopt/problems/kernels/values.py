@@ -136,7 +136,7 @@ class Given(Values):
             bands = np.array_split(np.arange(n), n // BAND + 1)
             diagonal = np.concatenate([self._read(band, band).diagonal() for band in bands])
         else:
-            self.cost, diagonal = costs.ENTRY, self.X.diagonal()
+            self.cost, diagonal = costs.ENTRY / 2, self.X.diagonal()
         if diagonal.min() < 0:
             raise not_a_kernel(f"k(x, x) is {diagonal.min():g} for some row")
         if diagonal.max() > validation.LARGEST_FEATURE**2:
@@ -153,6 +153,10 @@ class Given(Values):
 
     def fill(self, left: Ints, right: Ints, out: Floats, lines: Ints) -> None:
         """`out[lines] = G[left, right]`."""
-        out[lines] = values = self._read(left, right)
-        if (np.abs(values) > np.outer(self.norms[left], self.norms[right])).any():
+        if callable(self.kernel.kernel) or sparse.issparse(self.X):
+            out[lines] = values = self._read(left, right)
+            fits = not (np.abs(values) > np.outer(self.norms[left], self.norms[right])).any()
+        else:
+            fits = loops.given_block(self.X, left, right, self.norms, out, lines)
+        if not fits:
             raise not_a_kernel("k(x, z)^2 exceeds k(x, x) k(z, z) for some rows")

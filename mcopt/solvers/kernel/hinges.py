@@ -95,6 +95,12 @@ def _follow(
             exchange.shift(state, r, 0.0)
         stretch = opening.STRETCH * min(tol, 1e-2)
         factor = 1 + opening.settle(state, lines, maker, progress, tol, stretch)
+        mass, dearest = 0.0, 0.0
+        for r in at:
+            mass, dearest = mass + abs(state[U, r]), max(dearest, state[CAP, r])
+        if factor == 1 and dearest > mass and progress.gap <= tol * progress.dual:
+            # The estimate has priced a violation as if the weights would be stretched.
+            factor += opening.settle(state, lines, maker, progress, 0.0, stretch)
         for k, r in enumerate(at):
             pulls[c, k], coef[c, k] = state[U, r], factor * state[U, r]
         b[c] = factor * _intercept(state, at, weights, progress.intercept)

@@ -21,6 +21,7 @@ STRETCH = 0.4  # in shares of tol: weights that much longer leave the free rows 
 STEPS, LEAST_WORK = 6, 3e6  # for each row, or nanoseconds, after which Newton's method is needed
 ROUGH = 0.1  # of a margin: at this spread of the slopes, the support vectors are roughly known
 STAGE = 1e-3  # the spread falls by this factor before the other rows catch up
+FEW = 0.5  # of the rows: a copy of more rows' values costs more than it saves
 NEAR = 0.5  # in spreads: a row at a bound stays in play if it is this near to leaving it
 
 
@@ -60,13 +61,14 @@ def settle(
         playing = _in_play(state, lines, maker, progress, NEAR * spread)
         if not len(playing):
             return 0.0
-        few, among = _shrunk(state, lines, playing)
-        limits = Limits(aim / 2, 0.0, max(STAGE * spread, fine), end)
-        exchange.run(few, among, maker, progress, limits)
-        _catch_up(state, lines, playing, few[U])
-        progress.work += len(playing) * (len(playing) + n) * STEP[1] / 2
-        stuck = progress.passes == before
-        limits = Limits(0.0, AIM * tol, fine if stuck else max(ROUGH, fine), end)
+        stage, shrinks = max(STAGE * spread, fine), len(playing) < FEW * n
+        if shrinks:
+            few, among = _shrunk(state, lines, playing)
+            exchange.run(few, among, maker, progress, Limits(aim / 2, 0.0, stage, end))
+            _catch_up(state, lines, playing, few[U])
+            progress.work += len(playing) * (len(playing) + n) * STEP[1] / 2
+        helped = shrinks and progress.passes > before
+        limits = Limits(0.0, AIM * tol, max(ROUGH, fine) if helped else stage, end)
 
 
 @kernel
