@@ -26,12 +26,12 @@ class Curvature(NamedTuple):
     """The model's Hessian: a positive diagonal, plus a symmetric remainder if there is one.
 
     `diagonal` has an entry per feature (the fast case), or is K x D. `remainder` maps a stack of
-    K x D arrays to their products, and `matrix` makes it whole, if there is a quick way.
+    K x D arrays to their products, and `add` adds it to a matrix, if there is a quick way.
     """
 
     diagonal: Floats
     remainder: Callable[[Floats], Floats] | None = None
-    matrix: Callable[[], Floats] | None = None
+    add: Callable[[Floats], Any] | None = None
 
     def times(self, W: Floats) -> Floats:
         """The product with weights, as a new array in their layout, which compiled loops assume."""
@@ -42,8 +42,8 @@ class Curvature(NamedTuple):
 
     def add_remainder(self, H: Floats, K: int) -> Floats:
         """Add the remainder to a matrix with a row for each weight."""
-        if self.matrix is not None:
-            H += self.matrix()
+        if self.add is not None:
+            self.add(H)
         elif self.remainder is not None:
             for first in range(0, len(H), BLOCK):
                 deadline.check()

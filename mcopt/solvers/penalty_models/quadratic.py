@@ -37,7 +37,8 @@ class QuadraticModel(PenaltyModel):
 
     def curvature(self, U: Floats) -> Curvature:
         """The model's Hessian."""
-        return Curvature(self.diagonal + self.excess, self._remainder, lambda: self._dense)
+        diagonal = self.diagonal + self.excess
+        return Curvature(diagonal, self._remainder, lambda H: np.add(H, self._dense, out=H))
 
     def _remainder(self, stack: Floats) -> Floats:
         return np.array([self._slope(U, False) - self.excess * U for U in stack])

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ...arrays import TINY, Floats
+from ...arrays import TINY, Floats, Ints
+from ...compiled.compiler import bare_kernel
 from ...problems import Problem
 from ..protocol import Priced
 from .named import Curvature, PenaltyModel
 
 FIRMNESS = 10  # a constraint's step, over that of one row of the data with a like effect
+FADING = 0.1  # at each Newton step, of the stiffness of a row that no longer binds
 
 
 class Restricted:
@@ -38,7 +40,7 @@ class Restricted:
         lengths = inverse @ self.squares
         self.units = FIRMNESS * len(problem.rows) / K / np.where(lengths > 0, lengths, np.inf)
         self.is_bound = np.diff(self.A.indptr) <= 1
-        self.last, self.steps = np.zeros(len(self.h)), np.zeros(len(self.h))
+        self.last, self.steps, self.contact = np.zeros((3, len(self.h)))
         self.unpriced = 0.0  # the gap's share before the first step; ascent leaves the rows out
 
     def __getattr__(self, name: str) -> Any:
@@ -67,33 +69,40 @@ class Restricted:
         return np.asarray(np.add(self.model.gradient(U), push, out=np.empty_like(U)))
 
     def curvature(self, U: Floats) -> Curvature:
-        """The model's Hessian. A bound on one weight adds only to its diagonal."""
-        weights, below = self.steps * (self.prices(U) > self.least), self.model.curvature(U)
-        own = self.squares @ weights
-        diagonal, wide = below.diagonal + own.reshape(U.shape), weights * ~self.is_bound
-        if not wide.any():
+        """About the model's Hessian. A bound on one weight adds only to its diagonal.
+
+        A row that is slack, but has lately bound or been run into, keeps a share of its stiffness.
+        Or else the next step would run into it again, and be cut very short.
+        """
+        self.contact = np.maximum(self.prices(U) > self.least, FADING * self.contact)
+        weights, below = self.steps * self.contact, self.model.curvature(U)
+        diagonal = below.diagonal + (self.squares @ weights).reshape(U.shape)
+        if not (wide := weights * ~self.is_bound).any():
             return below._replace(diagonal=diagonal)
-        A, weights, own = self.A[wide > 0], wide[wide > 0], self.squares @ wide
+        A, own = self.A, self.squares @ wide
 
         def remainder(stack: Floats) -> Floats:
             flat = stack.reshape(len(stack), -1)
-            products = np.reshape((weights * (flat @ A.T)) @ A - own * flat, stack.shape)
+            products = np.reshape((self.At @ (wide * (A @ flat.T).T).T).T - own * flat, stack.shape)
             return products + (below.remainder(stack) if below.remainder else 0.0)
 
-        def matrix() -> Floats:
-            B = A.toarray() if A.nnz > A.shape[0] * A.shape[1] / 4 else A
-            H = B.T @ (B * weights[:, None])
-            H = H.toarray() if sparse.issparse(H) else H
+        def add(H: Floats) -> None:
+            if A.nnz > A.shape[0] * A.shape[1] / 4:
+                H += (B := A[wide > 0].toarray()).T @ (B * wide[wide > 0, None])
+            else:
+                _add_squares(A.indptr.astype(np.int64), A.indices.astype(np.int64), A.data, wide, H)
             np.einsum("ii->i", H)[:] -= own
-            return below.add_remainder(H, len(U))
+            below.add_remainder(H, len(U))
 
-        return Curvature(diagonal, remainder, matrix)
+        return Curvature(diagonal, remainder, add)
 
     def slope_along(self, U: Floats, direction: Floats) -> Callable[[float], float]:
         """How the model's derivative along `direction` grows from `U` to `U + t direction`."""
         below, change = self.model.slope_along(U, direction), self.A @ direction.ravel()
         start, rate = self.last + self.steps * self._violations(U), self.steps * change
         first = np.maximum(start, self.least)
+        secants = (np.maximum(start + rate, self.least) - first) / np.where(rate, rate, 1.0)
+        self.contact = np.maximum(self.contact, secants)
         return lambda t: (
             below(t) + float((np.maximum(start + t * rate, self.least) - first) @ change)
         )
@@ -112,3 +121,12 @@ class Restricted:
     def multipliers(self, own: Any, U: Floats) -> Any:
         """The risk's multipliers, with the prices."""
         return Priced(own, self.prices(U))
+
+
+@bare_kernel
+def _add_squares(starts: Ints, columns: Ints, values: Floats, weights: Floats, H: Floats) -> None:
+    """`H += A' diag(weights) A`, for the parts of a CSR array."""
+    for i in range(len(weights)):
+        for p in range(starts[i], starts[i + 1] if weights[i] else 0):
+            for q in range(starts[i], starts[i + 1]):
+                H[columns[p], columns[q]] += weights[i] * values[p] * values[q]
