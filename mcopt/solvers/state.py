@@ -34,9 +34,9 @@ class State:
     shown: the weights to report, if the method keeps its own.
     """
 
-    def __init__(self, problem: Problem, start: Iterate | None) -> None:
+    def __init__(self, problem: Problem, start: Iterate | None, model: Any = None) -> None:
         self.problem, self.table = problem, problem.risk.table
-        self.model = penalty_model(problem)
+        self.model = model or penalty_model(problem)
         self.design = self.model.design
         self.features = self.design.features
         self.U, self.V = (self.features.zeros(problem.shape[0]) for _ in range(2))

@@ -119,6 +119,26 @@ def test_any_loss(name):
     assert_solved({"loss": LOSSES[name]})
 
 
+@pytest.mark.parametrize("intercept", ["free", "penalized", "none"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"constraints": lambda W, b: [W >= 0, W >= 0, 2 * W[1] <= 0.5, W[0, 0] == 1]},
+        objectives.hierarchy(X, Y),
+        {"penalty": lambda W: cp.sum_squares(W - 0.3) + cp.sum_squares(cp.diff(W, axis=0))},
+    ],
+)
+def test_ascent_takes_bounds_and_quadratics_if_newton_cannot_factor(
+    options, intercept, monkeypatch
+):
+    wide = sparse.csr_array(np.c_[X * (X > 1), np.zeros(N), X[:, 0] + 5])
+    problem = mcopt.Problem(wide, Y, intercept=intercept, **options)
+    monkeypatch.setattr("mcopt.solvers.newton.method.LARGEST_FACTOR", 0)
+    solution, value = mcopt.solve(problem), problem.to_cvxpy().solve("CLARABEL")
+    assert (solution.status, solution.solver) == ("optimal", "coordinate")
+    assert solution.dual == pytest.approx(value, rel=2e-6)
+
+
 def test_a_norm_that_must_be_zero():
     solution = mcopt.solve(mcopt.Problem(X, Y, constraints=lambda W, b: [cp.norm(W[0]) <= 0]))
     value = optimum({"constraints": lambda W, b: [W[0] == 0]}).value

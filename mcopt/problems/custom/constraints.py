@@ -83,7 +83,7 @@ class SideConstraints:
         )
 
         def tidied(x: Floats) -> tuple[Floats, Floats]:  # a bound on one entry holds exactly
-            x = np.clip(x[: len(given)], *self._bounds)
+            x = np.clip(x[: len(given)], *self.bounds)
             return x[: W.size].reshape(W.shape), x[W.size :] if with_intercept else b
 
         if self.hold(*(point := tidied(given)), exactly=True):
@@ -104,7 +104,7 @@ class SideConstraints:
         return tidied(v) if cones.is_feasible(program, v := v + moves @ step) else None
 
     @cached_property
-    def _bounds(self) -> Floats:
+    def bounds(self) -> Floats:
         """The least and the greatest value of each entry, by the rows that have no other."""
         bounds = np.outer([-np.inf, np.inf], np.ones(self.shape[0] * (self.shape[1] + 1)))
         for group in self.rows.cones if self.rows else []:

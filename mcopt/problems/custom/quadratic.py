@@ -1,5 +1,6 @@
 """A strongly convex quadratic penalty, whose conjugate has a closed form."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -71,6 +72,17 @@ class Quadratic:
         """The gradient at `W`. Without the `linear` term, it is the Hessian's product with W."""
         slope = self.program.P @ self._completed(W, linear) + linear * self.program.c
         return np.reshape(slope[: self.size], W.shape)
+
+    @property
+    def usual(self) -> float:
+        """A ridge of about its size."""
+        return 1 / float(np.mean(1 / self.program.P.diagonal()))
+
+    def prox(self, damping: Floats) -> Callable[[Floats], Floats]:
+        """The map from flat weights w to the minimiser of this plus `damping (W - w)^2 / 2`."""
+        (P, c, *_), others = self.program, (0, len(self.program.c) - self.size)
+        factor = _factor(P + sparse.diags_array(np.pad(damping, others)))
+        return lambda w: factor.solve(np.pad(damping * w, others) - c)[: self.size]
 
     def upper(self, W: Floats) -> float:
         """A number above the penalty at `W`."""

@@ -1,4 +1,4 @@
-"""Coordinate ascent under a penalty with a norm in it.
+"""Coordinate ascent under a penalty with a norm in it, or any other that has a proximal step.
 
 The passes see only the damping. Between them the penalty takes a proximal step of its own, from
 its last point P along the pull `V = Z' alpha`, and the next pass starts beyond the new point:
@@ -65,10 +65,7 @@ class NormAscent(Ascent):
 
     def _step_penalty(self) -> None:
         state, epoch, damping = self.state, self.epoch, self.columns.damping
-        penalty, inside = state.model.penalty, slice(-1 if state.design.free else None)
-        P = self.P + state.V / damping
-        sizes = 1 / damping[0 if penalty.over == "spectrum" else inside]
-        P[:, inside] = penalty.prox(P[:, inside], sizes)
+        state.model.prox(P := self.P + state.V / damping, damping)
         move, self.P[...] = P - self.P, P
         state.U[...] = self.anchor[...] = P + move
         if not epoch.left:  # a scan comes next

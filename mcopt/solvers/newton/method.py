@@ -9,7 +9,9 @@ from ...arrays import EPSILON, HUGE, Floats
 from ...compiled.table import LOGISTIC
 from ...problems import Problem
 from ..ascent import ascent_for
-from ..linear_algebra import dot, line_search
+from ..ascent.splitting import NormAscent
+from ..linear_algebra import LARGEST_FACTOR, dot, line_search
+from ..penalty_models import proximal_model
 from ..protocol import Iterate, Run, Step, trace
 from ..state import State
 from .handover import Handover
@@ -37,6 +39,12 @@ def is_small(problem: Problem) -> bool:
 
 def steps(problem: Problem, run: Run, handover: float) -> Iterator[Step]:
     """Coordinate ascent while it pays, and then Newton's method."""
+    is_wide = math.prod(problem.shape) > LARGEST_FACTOR and problem.risk.table.power != LOGISTIC
+    if is_wide and (model := proximal_model(problem)):
+        split = NormAscent(State(problem, run.start, model), run)
+        while not split.epoch.stalled:
+            yield split.advance()
+        return
     state = State(problem, run.start)
     small = math.prod(problem.risk.shape) * state.U.shape[1] <= SMALL
     if state.table.power != LOGISTIC:

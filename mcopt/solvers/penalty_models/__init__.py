@@ -4,10 +4,11 @@ from typing import Any
 
 from ...problems import Problem
 from .named import BALANCING, Curvature, Envelope, PenaltyModel
+from .proximal import proximal_model
 from .quadratic import QuadraticModel
 from .restricted import Restricted
 
-__all__ = ["BALANCING", "Curvature", "penalty_model", "unmodelled"]
+__all__ = ["BALANCING", "Curvature", "penalty_model", "proximal_model", "unmodelled"]
 
 
 def unmodelled(problem: Problem) -> str | None:

@@ -158,6 +158,11 @@ class Envelope(PenaltyModel):
         self.diagonal, self.anchor = self.ridge + self.damping, self.damping * U
         self.centre, self.expected = U.copy("K"), self.Y
 
+    def prox(self, P: Floats, damping: Floats) -> None:
+        """Overwrite P with the minimiser of the true penalty plus `damping (U - P)^2 / 2`."""
+        sizes = 1 / damping[0 if self.penalty.over == "spectrum" else self.inside]
+        P[:, self.inside] = self.penalty.prox(P[:, self.inside], sizes)
+
     def _shifted(self, U: Floats) -> Floats:
         return self.Y + self.stiffness * U[:, self.inside]
 

@@ -19,8 +19,7 @@ class QuadraticModel(PenaltyModel):
 
     def __init__(self, problem: Problem) -> None:
         self.quadratic, (K, d) = problem.penalty.quadratic, problem.shape
-        usual = 1 / float(np.mean(1 / self.quadratic.program.P.diagonal()))
-        super().__init__(problem, Penalty(0.0, usual))
+        super().__init__(problem, Penalty(0.0, self.quadratic.usual))
         inside = problem.inside_penalty(np.arange(K * d).reshape(K, d), K * d + np.arange(K))
         self.shape, self.outward = inside.shape, self.design.outward_map(K)[inside.ravel()]
         size = inside.size
