@@ -18,6 +18,7 @@ from .block import Block, Progress, centre, commit, narrowed
 from .opening import AIM
 
 FRESH = 128, 2048  # the fewest and the most rows that join the free ones in a round
+GROWTH = 3  # times the rows that moved in the last round: more would only cost their values
 WHOLE = 400  # rows that are one working set: more rounds would cost more than their values
 SMALLEST = 256  # rows that a working set may have, however small the cache
 FORCING = 0.1  # a round aims at this share of the gap that lay outside the last working set
@@ -45,6 +46,7 @@ class Rounds:
         self.exchanges = K == 1 and is_free and self.table.power != LOGISTIC
         self.most = min(max(math.isqrt(self.gram.cache.size), SMALLEST), exchange.ROW_BITS)
         self.dual, self.gap, self.mass, self.patience = 0.0, math.inf, 0.0, 1.0
+        self.moved = len(self.alpha)
         self.narrows = not self.exchanges  # whether single precision has served so far
         if run.start is not None and (start := _multipliers(problem, run.start)) is not None:
             start = problem.risk.reported(problem.risk.repair(start, is_free))
@@ -96,7 +98,8 @@ class Rounds:
     def advance(self, goal: float) -> None:
         """One round. Nothing changes if it is interrupted."""
         support, n_free = int(self.coef.any(axis=0).sum()), int(self.rows[1].sum())
-        fresh = min(max(support, FRESH[0]), FRESH[1], self.violators + FRESH[0] // 4)
+        wanted = max(min(support, GROWTH * self.moved), FRESH[0])
+        fresh = min(wanted, FRESH[1], self.violators + FRESH[0] // 4)
         if len(self.alpha) <= min(WHOLE, self.most):
             # The goal is a share of the dual, so a first round must estimate that.
             rows, outside = np.arange(len(self.alpha)), 0.0 if self.dual > 0 else self.gap
@@ -109,6 +112,7 @@ class Rounds:
         self._solve(block, goal, outside)
         alpha, coef = self.alpha.copy(), self.coef.copy()
         moved, changes = commit(block, places, alpha, coef)
+        self.moved = len(moved)
         self.scores += self.gram.times(moved, changes)
         self.alpha, self.coef, self.values = alpha, coef, self.values + len(moved) * len(alpha)
         if self.progress.is_free:  # centring has shifted the block's scores

@@ -73,7 +73,7 @@ def settle(
 
 @kernel
 def _in_play(state: Floats, lines: Lines, maker: Maker, progress: Progress, near: float) -> Any:
-    """The rows that could gain by moving, or that nearly could and have a line. None if no room."""
+    """The rows that could gain by moving, or nearly could and have a line; or none, if full."""
     playing, count, b = np.empty(state.shape[1], np.int64), 0, progress.intercept
     for r in range(state.shape[1]):
         gain = max(state[G, r] - b - state[FULL, r], b - state[G, r] - state[EMPTY, r])

@@ -98,8 +98,10 @@ def choose(
     """
     fits = np.count_nonzero(free) + fresh <= most
     taken, half = free & fits, (fresh if fits else most) // 2
-    noise = rng.random(len(free))  # the most urgent rows are alike, and a few would mend them all
-    order = np.argsort(-(np.where(urgency > 0, noise, 1.0) * urgency + TIES * noise))
+    # The most urgent rows are alike, and a few would mend them all. So chance counts for more.
+    noise = rng.random(len(free))
+    ranks = np.where(urgency > 0, noise * np.sqrt(np.sqrt(np.abs(urgency))), urgency)
+    order = np.argsort(-(ranks + TIES * noise))
     first, rest = np.split(order[~taken[order]], [half])
     if not fits:  # free rows can move either way, so a sample of them holds the intercept
         rest = np.concatenate([rng.permutation(rest[free[rest]]), rest[~free[rest]]])
