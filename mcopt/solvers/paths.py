@@ -2,13 +2,19 @@
 
 import math
 from collections.abc import Iterable
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
-from ..problems import Problem
+from ..compiled import costs
+from ..compiled.threads import in_parallel, own_threads
+from ..problems import Features, Problem
 from .registry import SolverLike
 from .solution import Solution
 from .solving import solve
+
+# The cost of a pass. Below this Python is most of a solve, and above it Ctrl-C would wait too long.
+PAIRED = 2 * costs.CALL, costs.UNINTERRUPTED / 50
 
 
 def path(
@@ -21,15 +27,29 @@ def path(
     if not isinstance(Cs, Iterable):
         raise ValueError(f"Cs must be a list of values of C, not {Cs!r}")
     problems = [problem.with_C(C) for C in Cs]
-    solutions: dict[int, Solution] = {}
+    order = sorted(range(len(problems)), key=lambda place: problems[place].C)
     solved: list[tuple[float, Solution]] = []
-    start = options.pop("warm_start", None)
-    for place in sorted(range(len(problems)), key=lambda place: problems[place].C):
-        if solved:
-            start = _predict(solved[-2:], problems[place].C)
-        solutions[place] = solve(problems[place], solver, warm_start=start, **options)
-        solved.append((problems[place].C, solutions[place]))
-    return [solutions[place] for place in range(len(problems))]
+    first = options.pop("warm_start", None)
+
+    def next_solution(place: int) -> tuple[float, Solution]:
+        C = problems[place].C
+        start = _predict(solved[-2:], C) if solved else first
+        return C, solve(problems[place], solver, warm_start=start, **options)
+
+    paired = solver == "auto" and not options.get("callback") and _fills_one_core(problem)
+    with own_threads() if paired else nullcontext():
+        while rest := order[len(solved) :]:
+            solved += in_parallel(next_solution, rest[: 1 + (paired and len(solved) > 1)])
+    return [solved[order.index(place)][1] for place in range(len(problems))]
+
+
+def _fills_one_core(problem: Problem) -> bool:
+    """Whether a solve is mostly coordinate ascent, which leaves a core for the next C."""
+    X, risk = problem.features, problem.risk
+    is_hinge = hasattr(problem.loss, "power") and hasattr(risk, "table")
+    if not (is_hinge and problem.is_plain and isinstance(X, Features)):
+        return False
+    return PAIRED[0] <= costs.subgradient_pass(X, problem.shape[0]) <= PAIRED[1]
 
 
 def _predict(solved: list[tuple[float, Solution]], C: float) -> Solution:

@@ -18,7 +18,7 @@ from ..problems.listed import Listed
 from .penalty_models import penalty_model
 from .protocol import Iterate, Step
 
-FIRST_MOVE = 0.1  # how far scores are taken to have moved before the first step
+FIRST_MOVE, WARM_MOVE = 0.1, 0.03  # how far scores are taken to have moved before the first step
 REACH = 0.35, 1.0  # in such moves, for dense rows and for sparse ones, which move less alike
 FIRST_SLOTS = 4  # for a row's multipliers; few rows need more
 # Scans score dense rows by matrix products, AHEAD scores at a time, once the weights are too many
@@ -56,6 +56,7 @@ class State:
         self.room = Workspace.of(self.table, len(self.U), min(m, NEWCOMERS) * n + m, ahead)
         if start is not None:
             self.U = self.design.inward(start.coef, start.intercept)
+            self.progress.moved = WARM_MOVE
             if problem.shift_invariant and self.model.is_named and not self.model.penalty.l1:
                 self.U -= self.U.mean(axis=0)  # the optimum has none, and Newton would keep it
             if start.multipliers is not None:

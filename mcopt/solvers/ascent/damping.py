@@ -23,7 +23,7 @@ FAINTEST = 1e-12  # the least share of the strongest energy that counts as usual
 # The first strength is this share of the multipliers' likely total for a class, where a row's
 # is at most its budget, and about ten times what would move its own row's scores by one.
 FIRST_SHARE, LIKELY, FEWEST_CLASSES = 0.06, 10.0, 4
-WARM = 3.5  # times a warm start's balanced strength, on principal axes: measured along paths of C
+WARM = 5.0  # times a warm start's balanced strength, on principal axes: measured along paths of C
 IDLE = 1e-4  # of the ridge: less damping changes nothing, but would let a free intercept run wild
 # With too much momentum the two sides swing, and travel equally far at any strength. So the balance
 # counts only this share of the multipliers' travel, which pulls the strength back down.

@@ -68,7 +68,7 @@ class Newton(Solver):
         """Each step is a pass of coordinate ascent, or a Newton step."""
         solve = partial(method.steps, handover=self.handover)
         general = partial(screening.steps, solve) if _has_norm(problem) else solve
-        if truncated_newton.suits(problem, method.is_small(problem)):
+        if truncated_newton.suits(problem):
             return _in_turn(problem, run, general)
         return general(problem, run)
 

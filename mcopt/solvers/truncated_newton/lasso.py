@@ -8,7 +8,7 @@ from collections.abc import Generator
 
 import numpy as np
 
-from ...arrays import EPSILON, TINY, Floats
+from ...arrays import EPSILON, HUGE, TINY, Floats
 from ...problems import Problem
 from ..design import Design
 from ..linear_algebra import dot
@@ -68,9 +68,12 @@ def steps(problem: Problem, run: Run) -> Generator[Step, None, Iterate | None]:
             features, classes, U.flat[chosen], V.flat[chosen], l1[features, 0], l2[features, 0]
         )
         reduction = min(ROUGHEST, max(math.sqrt(gap), AIM * aim / (gap + TINY)))
-        weights, change = descent.minimise(model, risk, reduction)
-        before, step = model.penalty(model.weights), weights - model.weights
-        predicted = model.penalty(weights) - before - float(model.pull @ step)
+        with np.errstate(all="ignore"):  # a model with no curvature left has no minimum
+            weights, change = descent.minimise(model, risk, reduction)
+            before, step = model.penalty(model.weights), weights - model.weights
+            predicted = model.penalty(weights) - before - float(model.pull @ step)
+        if not abs(predicted) < HUGE * primal:
+            break
         start, t = risk.value + before, 1.0
         for _ in range(HALVINGS):
             weights = weights if t == 1 else model.weights + t * step
