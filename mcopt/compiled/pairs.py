@@ -6,7 +6,8 @@ from typing import NamedTuple
 from ..arrays import Floats, Ints
 from .compiler import inline
 from .proximal import FULL, find_threshold, proximal_step
-from .rows import Rows, row_dot, row_dots, row_move, row_moves, row_scores, row_update, whole
+from .rows import Rows, row_dot, row_dots, row_move, row_moves, whole
+from .scores import row_scores, row_update
 from .terms import set_origin, spread_origin
 
 

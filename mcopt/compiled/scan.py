@@ -16,7 +16,8 @@ from .compiler import bare_kernel, inline
 from .lanes import LANES, load, prefetch, store
 from .pairs import add_pull, ascend_alone, ascend_block, contrast_scores, lone_contrast
 from .proximal import FULL
-from .rows import AHEAD, Rows, row_prefetch, row_scores, row_square, whole
+from .rows import AHEAD, Rows, row_prefetch, row_square, whole
+from .scores import row_scores
 from .table import ABSENT, LOGISTIC, Table
 from .workspace import Progress, RowState, Workspace
 

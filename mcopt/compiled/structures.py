@@ -12,7 +12,8 @@ import numpy as np
 from ..arrays import Floats, Ints
 from .compiler import inline
 from .lanes import LANES, fma, load, maximum, peak, splat, store, total, where
-from .rows import Rows, row_prefetch, row_scores
+from .rows import Rows, row_prefetch
+from .scores import row_scores
 
 LEAST_FACTOR = 1e-100  # of a transition, beside the likeliest, so that no sum is ever zero
 LEAST_EXPONENT = -300.0  # of a score: below any such factor, and far from subnormal numbers

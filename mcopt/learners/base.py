@@ -72,6 +72,7 @@ class Estimator(BaseEstimator):
     """An estimator whose fitted state is the plain value `predictor_`."""
 
     predictor_: Any
+    _warns = True  # False in a decomposition's columns, which it reports together
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -113,7 +114,6 @@ class Model(Estimator):
     """An estimator that learns from targets."""
 
     classes_: Array
-    _warns = True  # False in a decomposition's columns, which it reports together
 
     @property
     def coef_(self) -> Array:

@@ -14,12 +14,46 @@ from ..problems import Features, Problem
 from ..problems.kernels.gram import Gram
 from ..problems.kernels.reading import CACHE_SIZE, DEFAULTS
 from ..solvers import Solution, path, solve
-from .base import Examples, Model, only_if, seed_of
+from .base import Estimator, Examples, Model, only_if, seed_of
 from .support import Support, made
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class ConvexModel(Model):
+class Solved(Estimator):
+    """An estimator that hands a problem to `solve`, and keeps the solution."""
+
+    lam: float | None = None
+    solver: Any = "auto"
+    tol: float | None = None
+    max_iter: int | None = None
+    max_time: float | None = None
+    callback: Any = None
+    warm_start: Any = False
+    random_state: Any = 0
+
+    def _C_or_lam(self, C: float | None) -> dict[str, Any]:
+        """`lam` stands in for a C that was left at its default."""
+        return {"C": None if self.lam is not None and C == 1 else C, "lam": self.lam}
+
+    def _solve_options(self, last: list[Solution] | None = None) -> dict[str, Any]:
+        given = None if isinstance(self.warm_start, bool) else self.warm_start
+        names = "solver", "tol", "max_iter", "max_time", "callback"
+        return {name: getattr(self, name) for name in names} | {
+            "warn": self._warns,
+            "seed": seed_of(self.random_state),
+            "warm_start": last[0] if last else given,
+        }
+
+    def _last_fit(self) -> list[Solution] | None:
+        return getattr(self, "solutions_", None) if self.warm_start is True else None
+
+    def _keep(self, solution: Solution) -> None:
+        self.solution_, self.solutions_ = solution, [solution]
+        self.support_, self.n_iter_ = solution.support, solution.iterations
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class ConvexModel(Model, Solved):
     """The options that every estimator on our solvers takes.
 
     C: the weight of the loss, 1 if None; infinite for a hard margin.
@@ -34,16 +68,8 @@ class ConvexModel(Model):
     """
 
     C: float | None = 1.0
-    lam: float | None = None
     intercept: str | None = "free"
     constraints: Any = None
-    solver: Any = "auto"
-    tol: float | None = None
-    max_iter: int | None = None
-    max_time: float | None = None
-    callback: Any = None
-    warm_start: Any = False
-    random_state: Any = 0
     kernel: Any = None
     gamma: float | str = "scale"
     degree: int = 3
@@ -87,7 +113,7 @@ class ConvexModel(Model):
         return model._fit_path(model._examples(X, y, sample_weight, **data), list(Cs))
 
     def _fit_data(self, X: Any, y: Any, sample_weight: Any, **data: Any) -> Self:
-        last = getattr(self, "solutions_", None) if self.warm_start is True else None
+        last = self._last_fit()
         return self._fit(self._examples(X, y, sample_weight, **data), last)
 
     def _problem(self, examples: Examples) -> Problem:
@@ -116,31 +142,23 @@ class ConvexModel(Model):
 
     def _problem_options(self, examples: Examples) -> dict[str, Any]:
         own_kernel = {} if isinstance(examples.features, Gram) else self._kernel_options()
-        return own_kernel | {
-            "C": None if self.lam is not None and self.C == ConvexModel.C else self.C,
-            "lam": self.lam,
-            "intercept": "free" if self.intercept is None else self.intercept,
-            "constraints": self.constraints,
-            "sample_weight": examples.weights,
-        }
+        return (
+            own_kernel
+            | self._C_or_lam(self.C)
+            | {
+                "intercept": "free" if self.intercept is None else self.intercept,
+                "constraints": self.constraints,
+                "sample_weight": examples.weights,
+            }
+        )
 
     def _kernel_options(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("kernel", *DEFAULTS)}
 
-    def _solve_options(self, last: list[Solution] | None = None) -> dict[str, Any]:
-        given = None if isinstance(self.warm_start, bool) else self.warm_start
-        names = "solver", "tol", "max_iter", "max_time", "callback"
-        return {name: getattr(self, name) for name in names} | {
-            "warn": self._warns,
-            "seed": seed_of(self.random_state),
-            "warm_start": last[0] if last else given,
-        }
-
     def _adopt(self, problem: Problem, solution: Solution) -> Self:
         source = problem.kernel and problem.features.source
         self.n_features_in_ = (source.data if source else problem).shape[1]
-        self.solution_, self.solutions_ = solution, [solution]
-        self.support_, self.n_iter_ = solution.support, solution.iterations
+        self._keep(solution)
         self._form = self._predictor(problem)
         if source is None:
             self._take_weights(None)

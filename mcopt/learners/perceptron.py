@@ -10,7 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..arrays import Floats, Ints
 from ..compiled.compiler import kernel
-from ..compiled.rows import Rows, row_add, row_scores
+from ..compiled.rows import Rows, row_add
+from ..compiled.scores import row_scores
 from ..models import LinearPredictor
 from ..problems import structured, validation
 from ..solvers.online import Sums, Visits

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 from typing import Any, Self
 
 from sklearn.utils import Tags
@@ -12,11 +12,12 @@ from ..arrays import Floats
 from ..models.structured import CandidatePredictor, ChainPredictor, OwnPredictor, entries
 from ..problems import Problem, structured, validation
 from ..solvers import Solution, path, solve
-from .base import Estimator, only_if, seed_of
+from .base import only_if
+from .convex import Solved
 
 
 @dataclass(eq=False, repr=False)
-class StructuredClassifier(Estimator):
+class StructuredClassifier(Solved):
     """A model of structured outputs. X and y have an entry for each example.
 
     structure, loss, C, lam: as in `mcopt.structured`.
@@ -30,22 +31,13 @@ class StructuredClassifier(Estimator):
     structure: Any = "chain"
     loss: str = "hinge"
     C: float | None = 1.0
-    _: KW_ONLY
-    lam: float | None = None
-    solver: Any = "auto"
-    tol: float | None = None
-    max_iter: int | None = None
-    max_time: float | None = None
-    callback: Any = None
-    warm_start: Any = False
-    random_state: Any = 0
 
     def __sklearn_tags__(self) -> Tags:
         return structured_tags(super().__sklearn_tags__())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, cost: Any = None) -> Self:
         """Fit to the examples. `cost` is as in `mcopt.structured`."""
-        options = self._solve_options()
+        options = self._solve_options(self._last_fit())
         self._forget()
         problem = self._problem(X, y, sample_weight, cost)
         return self._adopt(problem, solve(problem, **options))
@@ -55,7 +47,7 @@ class StructuredClassifier(Estimator):
     ) -> list[Self]:
         """Return a fitted copy of this estimator for each C, warm-started along the path."""
         problem, Cs = self._problem(X, y, sample_weight, cost), list(Cs)
-        pairs = zip(Cs, path(problem, Cs, **self._solve_options()), strict=True)
+        pairs = zip(Cs, path(problem, Cs, **self._solve_options(self._last_fit())), strict=True)
         return [copy.copy(self).set_params(C=C, lam=None)._adopt(problem, one) for C, one in pairs]
 
     def problems(
@@ -92,19 +84,11 @@ class StructuredClassifier(Estimator):
         return self.predictor_
 
     def _problem(self, X: Any, y: Any, sample_weight: Any, cost: Any) -> Problem:
-        C = None if self.lam is not None and self.C == StructuredClassifier.C else self.C
-        weights = {"lam": self.lam, "sample_weight": sample_weight}
-        return structured(X, y, self.structure, self.loss, C, cost, **weights)
-
-    def _solve_options(self) -> dict[str, Any]:
-        start = getattr(self, "solution_", None) if self.warm_start is True else self.warm_start
-        names = "solver", "tol", "max_iter", "max_time", "callback"
-        options = {"seed": seed_of(self.random_state), "warm_start": start or None}
-        return {name: getattr(self, name) for name in names} | options
+        options = self._C_or_lam(self.C) | {"cost": cost, "sample_weight": sample_weight}
+        return structured(X, y, self.structure, self.loss, **options)
 
     def _adopt(self, problem: Problem, solution: Solution) -> Self:
-        self.solution_, self.solutions_ = solution, [solution]
-        self.support_, self.n_iter_ = solution.support, solution.iterations
+        self._keep(solution)
         take_weights(self, problem, solution.coef)
         return self
 

@@ -156,7 +156,8 @@ class Driver:
         coef, intercept, multipliers = step.iterate()
         coef_shown = self.problem.shown(coef)
         self.last, usable = (coef_shown.copy(), intercept.copy()), certificate.can_use(multipliers)
-        self.multipliers = multipliers.own if isinstance(multipliers, Priced) else multipliers
+        own = multipliers.own if isinstance(multipliers, Priced) else multipliers
+        self.multipliers = None if isinstance(own, Proof) else own
         certificate.offer_point(coef, intercept, multipliers)
         if usable:
             certificate.offer_multipliers(multipliers)
@@ -165,8 +166,6 @@ class Driver:
                 certificate.borrow_bound(reference(self.problem))
                 if not self.problem.is_plain:
                     certificate.approach(reference(self.problem))
-        if isinstance(multipliers, Proof):
-            self.multipliers = None
         trace("certificate", step.iterations, **(bounds := self._bounds()))
         record = {
             "iterations": step.iterations,

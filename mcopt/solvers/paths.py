@@ -22,7 +22,7 @@ def path(
 ) -> list[Solution]:
     """One solution per C, in the order given. Each starts from those of the smaller Cs.
 
-    The options are `solve`'s, and apply to each C.
+    The options are `solve`'s, and apply to each C. A hinge's Cs are solved two at a time.
     """
     if not isinstance(Cs, Iterable):
         raise ValueError(f"Cs must be a list of values of C, not {Cs!r}")

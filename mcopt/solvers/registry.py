@@ -91,12 +91,16 @@ class WithFallback(Solver):
                         last = step._replace(iterations=counts[0], passes=counts[1])
                         last = last._replace(solver=second.name)
                     yield last if step.iterations else last._replace(due=False, converged=False)
-        except UnboundedError:  # a custom loss alone ends short, whichever solver it suits
-            if problem.constraints is not None or not hasattr(problem.penalty, "conjugate"):
+        except ValueError as error:
+            if _is_believed(error, problem):
                 raise
-        except ValueError as error:  # unless there may well be no optimum, the bounds so far stand
-            if isinstance(error, NoOptimumError) and not problem.is_plain:
-                raise
+
+
+def _is_believed(error: ValueError, problem: Problem) -> bool:
+    """Whether a second solver's complaint ends the solve. If not, the bounds so far stand."""
+    if isinstance(error, UnboundedError):  # a custom loss alone ends short, whichever solver runs
+        return problem.constraints is not None or not hasattr(problem.penalty, "conjugate")
+    return isinstance(error, NoOptimumError) and not problem.is_plain
 
 
 NAMED: dict[str, type[Solver]] = {

@@ -6,9 +6,11 @@ import math
 import numpy as np
 import pytest
 from scipy import sparse
+from threadpoolctl import threadpool_limits
 
 import mcopt
 from mcopt.losses import Hinge, top_k
+from mcopt.solvers import principal_axes
 from mcopt.solvers.design import Design
 from mcopt.solvers.newton import system as newton_system
 
@@ -131,6 +133,29 @@ def test_a_path_keeps_the_order_given_and_saves_work():
         assert np.linalg.norm(ours.coef - theirs.coef) <= ours.radius + theirs.radius
     passes = [sum(one.history[-1]["passes"] for one in run) for run in (warm, cold)]
     assert passes[0] < passes[1]
+
+
+def test_a_path_is_the_same_on_one_core_and_on_two():
+    problem, Cs = mcopt.multiclass_svm(*blobs(3000, 10, 5)), np.geomspace(0.01, 1, 5)
+    with threadpool_limits(1):
+        alone = mcopt.path(problem, Cs)
+    for one, other in zip(alone, mcopt.path(problem, Cs), strict=True):
+        assert np.array_equal(one.coef, other.coef)
+
+
+@pytest.mark.parametrize("seed", [52, 81, 98])
+def test_a_small_problem_is_not_spoilt_by_going_on_at_its_optimum(seed):
+    rng, y = np.random.default_rng(seed), np.arange(60) % 3
+    X = rng.normal(size=(60, 3)) + rng.normal(size=(3, 3))[y]
+    assert mcopt.solve(mcopt.Problem(X, y, "weston_watkins")).gap < 1e-11
+
+
+@pytest.mark.parametrize(("decay", "axes"), [(0.5, principal_axes.FEW), (3, None)])
+def test_only_a_flat_spectrum_gets_few_axes(monkeypatch, decay, axes):
+    X, ranks = blobs(600, 300, 3)[0] / np.arange(1, 301) ** decay, [None]
+    monkeypatch.setattr(principal_axes, "_lead", lambda matrix, d, rank: ranks.append(rank))
+    principal_axes.turned(X, free=False)
+    assert ranks[-1] == axes
 
 
 def test_a_path_may_repeat_a_C_and_end_in_a_hard_margin():

@@ -12,7 +12,8 @@ import numpy as np
 
 from ...arrays import TINY, Floats, Ints
 from ...compiled.compiler import bare_kernel, inline, kernel
-from ...compiled.rows import Rows, row_dot, row_inner, row_prefetch, row_square, row_update
+from ...compiled.rows import Rows, row_dot, row_inner, row_prefetch, row_square
+from ...compiled.scores import row_update
 from ...compiled.structures import Examples
 from ...proofs.chains import Stretches
 

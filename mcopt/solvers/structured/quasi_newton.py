@@ -12,7 +12,8 @@ from scipy.linalg import solve_triangular
 from ...arrays import TINY, Floats
 from ...compiled import costs
 from ...compiled.compiler import bare_kernel
-from ...compiled.rows import Rows, block_add
+from ...compiled.rows import Rows
+from ...compiled.scores import block_add
 from ...compiled.structures import Examples, Room, backward_pass, factors, fill_scores, forward_pass
 from ...compiled.threads import in_parallel, split, total_of
 from ...problems.penalties import square

@@ -12,7 +12,8 @@ from ...arrays import Floats, Ints
 from ...compiled import terms
 from ...compiled.compiler import bare_kernel, inline
 from ...compiled.lanes import prefetch
-from ...compiled.rows import AHEAD, Rows, row_add, row_prefetch, row_scores
+from ...compiled.rows import AHEAD, Rows, row_add, row_prefetch
+from ...compiled.scores import row_scores
 from ...compiled.table import Table
 
 # The weight of step t, or of its iterate: 1, t, t^2, the number of its pass, or none.
