@@ -154,9 +154,9 @@ def is_blind(program: ConeProgram, shift: Floats) -> bool:
     terms = abs(rows) @ np.pad(shift, (0, rows.shape[1] - len(shift)), constant_values=1.0)
     rows = _weighted(rows, 1 / np.where(terms > 0, terms, np.inf))
     miss, free = rows[:, : len(shift)] @ shift, rows[:, len(shift) :]
-    if free.nnz and miss.any():
+    if free.nnz and np.abs(miss).max() > ROUNDING:
         free.data /= np.sqrt(np.bincount(free.indices, free.data**2))[free.indices]
-        miss -= free @ lsqr(free, miss, atol=1e-16, btol=1e-16, iter_lim=100)[0]
+        miss -= free @ lsqr(free, miss, atol=UNIT, btol=4 * UNIT, iter_lim=100)[0]
     return bool(np.abs(miss).max() <= ROUNDING)
 
 
@@ -167,7 +167,7 @@ def _exceeds(F: Any, P: Any, gains: Floats, needs: Floats, among: Ints) -> bool:
     that is within `gamma |F'| |F|` of the truth. By Gershgorin's theorem those errors lie below a
     diagonal, which is taken off beforehand.
     """
-    M = sparse.csr_array(F.T @ F + P)
+    M = F.T.tocsr() @ F + P
     diagonal = M.diagonal() + gains
     among = among[(diagonal[among] > 0) | (needs[among] > 0)]  # the rest are in no term
     if not (diagonal[among] > needs[among]).all():
@@ -176,10 +176,14 @@ def _exceeds(F: Any, P: Any, gains: Floats, needs: Floats, among: Ints) -> bool:
     scale[among] = diagonal[among] ** -0.5
     roots = np.sqrt(_gammas(np.bincount(F.indices, minlength=len(needs)) + 4))
     formed = roots * (F.T @ (F @ (roots * scale))) + gamma(4) * (abs(P) @ scale)
-    upper = sparse.triu(M[among][:, among], 1) + sparse.eye_array(len(among))
-    upper, scale = sparse.csc_array(upper.tocsc().sorted_indices()), scale[among]
+    # A symmetric matrix's rows up to the diagonal are also its columns down to it.
+    M = (M + sparse.eye_array(len(needs), format="csr"))[among][:, among].sorted_indices()
+    counts, scale = np.diff(M.indptr), scale[among]
+    upper = _weighted(
+        M, np.ones(len(among)), M.indices <= np.repeat(np.arange(len(among)), counts)
+    ).T
     formed = formed[among] / scale + gamma(8) * diagonal[among] + TINY
-    shift = 2 * formed + FIRST_SHIFT * np.diff(M.indptr)[among] * diagonal[among]
+    shift = 2 * formed + FIRST_SHIFT * counts * diagonal[among]
     for _ in range(2):  # the first shift is a guess
         upper.data[upper.indptr[1:] - 1] = (diagonal - needs)[among] - shift
         try:

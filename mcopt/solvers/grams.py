@@ -5,12 +5,14 @@ product of two tall matrices, with a column for each pair of classes and for eac
 The second is worth making only if there are many pairs of classes to share it.
 """
 
+import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from ..arrays import EPSILON, Floats
+from ..arrays import EPSILON, Floats, Ints
 from ..compiled import costs
 from ..compiled.compiler import bare_kernel
 from ..compiled.threads import in_parallel, split, total_of
@@ -29,11 +31,24 @@ def weighted_grams(X: Any, B: Floats, noise: Any = 0.0) -> Floats:
     used = np.flatnonzero(weights.any(axis=0))
     shares_products = not sparse.issparse(X) and len(used) * 8 > D
     grams = (_together if shares_products else _one_by_one)(X, weights[:, used])
-    blocks = np.zeros((K, K, D, D))
-    blocks[k[used], j[used]] = blocks[j[used], k[used]] = -grams
-    diagonal = -blocks.sum(axis=1)
-    blocks[range(K), range(K)] = diagonal
-    return blocks.transpose(0, 2, 1, 3).reshape(K * D, K * D)
+    H = np.zeros((K * D, K * D))
+    _scatter(np.ascontiguousarray(grams), k[used], j[used], H)
+    return H
+
+
+@bare_kernel
+def _scatter(grams: Floats, first: Ints, second: Ints, H: Floats) -> None:
+    """Add each pair's Gram matrix to its classes' own blocks, and take it from those between."""
+    D = grams.shape[1]
+    for p in range(len(grams)):
+        k, j = first[p] * D, second[p] * D
+        for a in range(D):
+            line, own, other = grams[p, a], H[k + a], H[j + a]
+            for b in range(D):
+                own[k + b] += line[b]
+            for b in range(D if k != j else 0):
+                other[j + b] += line[b]
+                own[j + b] = other[k + b] = -line[b]
 
 
 def _together(X: Floats, weights: Floats) -> Floats:
@@ -66,17 +81,16 @@ def _products(X: Floats, products: Floats) -> None:
 
 def _one_by_one(X: Any, weights: Floats) -> Floats:
     (n, D), grams = X.shape, np.zeros((weights.shape[1], X.shape[1], X.shape[1]))
+    step = math.ceil(costs.UNINTERRUPTED / len(grams) / costs.gram(D, 1)) if len(grams) else n
 
-    def part(job: tuple[int, slice]) -> Floats:
-        total, w = np.zeros((D, D)), weights[job[1], job[0]]
-        for sign in (1, -1):
+    def add(first: int, pair: int) -> None:
+        w = weights[first : first + step, pair]
+        for sign, accumulate in ((1, np.add), (-1, np.subtract)):
             if len(rows := np.flatnonzero(sign * w > 0)):
-                Z = X[job[1].start + rows] * np.sqrt(sign * w[rows, None])
-                total += sign * (Z.T @ Z)
-        return total
+                Z = X[first + rows] * np.sqrt(sign * w[rows, None])
+                gram = Z.T @ Z
+                accumulate(grams[pair], gram.toarray() if sparse.issparse(X) else gram, grams[pair])
 
-    parts = split(n, n * costs.gram(D, 1))
-    jobs = [(pair, rows) for pair in range(len(grams)) for rows in parts]
-    for (pair, _), gram in zip(jobs, in_parallel(part, jobs), strict=True):
-        grams[pair] += gram
+    for first in range(0, n, step):
+        in_parallel(partial(add, first), range(len(grams)))
     return grams

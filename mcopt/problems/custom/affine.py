@@ -1,5 +1,6 @@
 """cvxpy's affine atoms as linear maps on arrays, each with its adjoint."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -7,7 +8,7 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from ...arrays import Floats
+from ...arrays import Floats, Ints
 from . import internals
 from .atoms import line_sums
 
@@ -70,11 +71,19 @@ def linear_part(atom: Any, j: int, values: list[Floats]) -> Map:
     if not isinstance(atom, internals.COPYING):
         return from_jacobian(internals.jacobians(atom, values)[j], source, target)
     numbered = [np.zeros_like(value) for value in values]
-    numbered[j] = np.arange(1.0, values[j].size + 1).reshape(source, order="F")
-    origins = np.ravel(atom.numeric(numbered), "F").astype(np.int64)
-    places = np.flatnonzero(origins)
-    entries = np.ones(len(places)), (origins[places] - 1, places)
-    return from_jacobian(sparse.coo_array(entries, (values[j].size, atom.size)), source, target)
+    numbered[j] = np.arange(1.0, values[j].size + 1).reshape(source)
+    return _copying(np.reshape(atom.numeric(numbered), target).astype(np.int64), source)
+
+
+def _copying(origins: Ints, source: Shape) -> Map:
+    """Each entry copies the one at its origin, counted from 1. An origin of 0 gives zero."""
+    places, size = origins.ravel(), math.prod(source)
+    if np.array_equal(places, np.arange(1, size + 1)):
+        return reshaping(source, origins.shape)
+    return Map(
+        lambda x: np.append(0.0, x).take(origins),
+        lambda g: np.bincount(places, np.ravel(g), size + 1)[1:].reshape(source),
+    )
 
 
 def from_jacobian(jacobian: Any, source: Shape, target: Shape) -> Map:

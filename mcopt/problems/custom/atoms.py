@@ -204,8 +204,9 @@ def simplified(atom: Any) -> Any:
             len(others) == 1 and _is_zero(others[0]) and x.shape == atom.shape
         ):
             # Never `x + pos(y - x)`, which loses y beside a large x.
-            lines = [cp.vec(cp.broadcast_to(part, atom.shape or (1,)), "F") for part in atom.args]
-            return cp.reshape(cp.max(cp.vstack(lines), axis=0), atom.shape, "F")
+            parts = (cp.broadcast_to(part, atom.shape or (1,)) for part in atom.args)
+            lines = [cp.reshape(part, (atom.size, 1), "C") for part in parts]
+            return cp.reshape(cp.max(cp.hstack(lines), axis=1), atom.shape, "C")
         case cp.minimum():
             return -cp.maximum(*(-argument for argument in atom.args))
         case cp.abs():

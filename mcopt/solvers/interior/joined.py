@@ -12,6 +12,7 @@ from ...conic.method import InteriorPoint, Point
 from ...problems import Problem
 from ...problems.custom.forms import ConeForm, compiling
 from ...problems.losses import Hinge
+from ...problems.penalties import Penalty
 from ...problems.statements import programs as statements
 from ...proofs import cones
 from ...proofs.cone_duals import DualPoint, is_blind
@@ -52,7 +53,7 @@ class Joined:
                     np.r_[S, W][: loss.n_inputs],
                     1.0 if problem.hard else problem.C,
                 ),
-                "penalty": (self._penalty().program, inside, 1.0),
+                "penalty": (self._penalty(len(inside)), inside, 1.0),
             }
             if problem.constraints is not None:
                 parts["constraints"] = problem.constraints.program, np.r_[W, b], 1.0
@@ -81,12 +82,15 @@ class Joined:
         value, self.margins = statements.conic_loss(self.problem, self.scores)
         return ConeForm(value, self.margins, [self.scores]), np.empty(0, np.int64)
 
-    def _penalty(self) -> ConeForm:
-        problem, (K, d) = self.problem, self.problem.shape
-        if minimum := getattr(problem.penalty, "minimum", None):
-            return minimum.form  # type: ignore[no-any-return]
-        W = cp.Variable((K, d + problem.penalized))
-        return ConeForm(statements.penalty_of(problem.penalty, W, None), [], [W])
+    def _penalty(self, size: int) -> cones.ConeProgram:
+        penalty, K = self.problem.penalty, self.problem.shape[0]
+        if minimum := getattr(penalty, "minimum", None):
+            return minimum.form.program  # type: ignore[no-any-return]
+        if isinstance(penalty, Penalty) and not penalty.l1:  # the usual case, so spare it cvxpy
+            P, A = penalty.l2 * sparse.eye_array(size, format="csr"), sparse.csr_array((0, size))
+            return cones.ConeProgram(P, np.zeros(size), 0.0, A, np.empty(0), [])
+        W = cp.Variable((K, size // K))
+        return ConeForm(statements.penalty_of(penalty, W, None), [], [W]).program
 
     @cached_property
     def natural_sizes(self) -> Floats:

@@ -39,8 +39,8 @@ class RowHessians(NamedTuple):
         )
         if (method := min(options, key=options.__getitem__)) == "iterative":
             return self._iterate(curvature, residual, rng), method
-        H = self._matrix(curvature, K, d)
-        return X.laid_out(cholesky(H.copy)(residual.ravel()).reshape(K, d)), method
+        inverse = cholesky(lambda: self._matrix(curvature, K, d))
+        return X.laid_out(inverse(residual.ravel()).reshape(K, d)), method
 
     def _matrix(self, curvature: Curvature, K: int, D: int) -> Floats:
         X = self.features.matrix
