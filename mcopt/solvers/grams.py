@@ -6,7 +6,6 @@ The second is worth making only if there are many pairs of classes to share it.
 """
 
 import math
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from scipy import sparse
 from ..arrays import EPSILON, Floats, Ints
 from ..compiled import costs
 from ..compiled.compiler import bare_kernel
-from ..compiled.threads import in_parallel, split, total_of
+from ..compiled.threads import split, total_of
 
 CACHED = 40_000  # products of features that are made at a time
 
@@ -80,17 +79,17 @@ def _products(X: Floats, products: Floats) -> None:
 
 
 def _one_by_one(X: Any, weights: Floats) -> Floats:
-    (n, D), grams = X.shape, np.zeros((weights.shape[1], X.shape[1], X.shape[1]))
-    step = math.ceil(costs.UNINTERRUPTED / len(grams) / costs.gram(D, 1)) if len(grams) else n
+    (n, D), pairs = X.shape, weights.shape[1]
 
-    def add(first: int, pair: int) -> None:
-        w = weights[first : first + step, pair]
-        for sign, accumulate in ((1, np.add), (-1, np.subtract)):
-            if len(rows := np.flatnonzero(sign * w > 0)):
-                Z = X[first + rows] * np.sqrt(sign * w[rows, None])
-                gram = Z.T @ Z
-                accumulate(grams[pair], gram.toarray() if sparse.issparse(X) else gram, grams[pair])
+    def part(rows: slice) -> Floats:
+        grams = np.zeros((pairs, D, D))
+        for total, w in zip(grams, weights[rows].T, strict=True):
+            for sign, accumulate in ((1, np.add), (-1, np.subtract)):
+                if len(some := np.flatnonzero(sign * w > 0)):
+                    Z = X[rows.start + some] * np.sqrt(sign * w[some, None])
+                    accumulate(total, (Z.T @ Z).toarray() if sparse.issparse(Z) else Z.T @ Z, total)
+        return grams
 
-    for first in range(0, n, step):
-        in_parallel(partial(add, first), range(len(grams)))
-    return grams
+    # Each part has sums of its own to fill and add, so there are no more than Ctrl-C needs.
+    count = 2 * math.ceil(np.count_nonzero(weights) * costs.gram(D, 1) / costs.UNINTERRUPTED) or 1
+    return total_of(part, [slice(n * k // count, n * (k + 1) // count) for k in range(count)])

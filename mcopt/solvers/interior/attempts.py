@@ -16,9 +16,9 @@ from ...conic.system import row_numbers
 from ...proofs.cone_duals import FIRST_SHIFT, Attempt, DualPoint
 from ...proofs.cones import ROUNDING, ConeProgram
 
-# The rows to tie for each weight, and the most that a row counts, over E. A few more always pin the
-# intercept, which is enough if the penalty holds the weights. Otherwise the data must hold them.
-LADDER = (0, 3e3), (0, 1e2), (1, 1e4), (2, 1e6)
+# The rows to tie for each class and each weight, beyond two; and the most that a row counts, over E.
+# A few pin the intercept, which is enough if the penalty holds the weights. Else the data must.
+LADDER = (0, 0, 3e3), (2, 0, 1e2), (2, 1, 1e4), (2, 2, 1e6)
 MOST_WORK, LITTLE_WORK = 2e9, 1e6  # multiplications, for the tied rows or the long ones
 LONG = 32  # entries in a row of A
 SHARE = 1e-2  # of the gap, for k
@@ -36,8 +36,9 @@ def attempts(dual: DualPoint, local: Ints, held: Ints, gap: float) -> Iterator[A
     np.minimum.at(least, terms, np.where(bends > 0, bends, np.inf))
     blocks = _blocks(sparse.vstack([A, P], "csr")[:, of_rows])
     work, each = float(np.sum(np.diff(A.indptr) ** 2.0)), K * (K * d + K) ** 2
-    for per_weight, most in LADDER:
-        count, cap = K * (2 + per_weight * (d + 1)), most * float(dual.residual @ sizes)
+    for per_class, per_weight, most in LADDER:
+        count = 2 + K * (per_class + per_weight * (d + 1))
+        cap = most * float(dual.residual @ sizes)
         if per_weight and min(count, n) * each > MOST_WORK:
             return
         wanted, cut = cap / lengths, np.zeros(A.nnz, bool)

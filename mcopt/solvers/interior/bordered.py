@@ -6,6 +6,7 @@ Eliminating a block takes a solve for each port, but the blocks are independent.
 factored as one matrix, and one solve serves the j-th port of every block.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from ..grams import weighted_grams
 from ..linear_algebra import LARGEST_FACTOR, cholesky
 from .joined import Joined
 
+DENSE, SMALL = 4, 50_000  # entries of an array that cost as much as a stored one, and as a call
 MOST_PORTS = 10**8  # pairs of ports in all the blocks, each of which is a stored number
 
 
@@ -128,7 +130,8 @@ class Bordered(System):
         noise = ROUNDING * np.einsum("ikk->ik", B.reshape(n, K, K))
         entries = [data[self.own_border], *(family.eliminate(data, B) for family in self.families)]
         corner, sides = (part.update(np.concatenate(entries)) for part in (self.corner, self.sides))
-        H = self.lower @ (self.lower @ corner.toarray()).T
+        H = self.lower @ (self.lower @ _if_full(corner)).T
+        H = H.toarray() if sparse.issparse(H) else H
         seen = slice(self.is_relative * X.shape[1], size)
         grams = weighted_grams(X, B.reshape(n, K, K), K * (noise + self.damping))
         H[seen, seen] += grams[seen, seen]
@@ -172,6 +175,12 @@ class Bordered(System):
         """Its part in the weights, and in the local variables."""
         local = self.local[: len(gradient) - len(self.outer)]
         return np.concatenate([self._inward(gradient[self.outer]), gradient[local]])
+
+
+def _if_full(matrix: Any) -> Any:
+    """A sparse matrix, as an array if its products would then be quicker."""
+    is_full = math.prod(matrix.shape) < DENSE * matrix.nnz + SMALL
+    return matrix.toarray() if is_full else matrix
 
 
 class Numbered:
@@ -247,4 +256,4 @@ class Blocks:
         self.factor.solve_all(solutions)
         if self.first:
             B -= self.to_scores.update(data) @ solutions[:, : self.first]
-        return -np.asarray(self.to_border.update(data) @ solutions)[self.used]
+        return -np.asarray(_if_full(self.to_border.update(data)) @ solutions)[self.used]
