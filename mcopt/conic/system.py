@@ -44,6 +44,7 @@ class System:
         self.matrix = sparse.csr_array(pattern.sorted_indices())
         self.diagonal = np.flatnonzero(self.matrix.indices == row_numbers(self.matrix))[:n]
         self._prepare()
+        self.patterns = [_packed(M)[:2] for M in (self.At, self.H, self.A, self.P, self.matrix)]
 
     def _prepare(self) -> None:
         self.whole = SparseFactor(self.matrix, np.arange(self.size))
@@ -69,8 +70,8 @@ class System:
             self.scalings.append(scaling(cones, *point))
         entries = np.concatenate([[], *(scaling.entries.ravel() for scaling in self.scalings)])
         self.H.data, M = entries[self.order], self.matrix
-        At, H, A, P = map(_packed, (self.At, self.H, self.A, self.P))
-        _assemble(At, H, A, P, _packed(M), np.zeros(self.size))
+        parts = zip(self.patterns, (self.At, self.H, self.A, self.P, M), strict=True)
+        _assemble(*((*pattern, part.data) for pattern, part in parts), np.zeros(self.size))
         self.damping = DAMPING * (min(float(np.abs(y).sum()) / max(len(y), 1), 1.0) or 1.0)
         M.data[self.diagonal] += ROUNDING * M.data[self.diagonal] + self.damping
         if not np.isfinite(M.data).all():
@@ -113,10 +114,9 @@ def numbered(matrix: Any) -> Any:
     return sparse.csr_array((places, matrix.indices, matrix.indptr), matrix.shape)
 
 
-def _packed(matrix: Any) -> tuple[Ints, Ints, Floats]:
-    starts, columns = (
-        part.astype(np.int64, copy=False) for part in (matrix.indptr, matrix.indices)
-    )
+def _packed(matrix: Any) -> tuple[Any, Any, Floats]:
+    """Unsigned indices spare the loops a test for negative ones."""
+    starts, columns = (part.astype(np.uint64) for part in (matrix.indptr, matrix.indices))
     return starts, columns, matrix.data
 
 
@@ -127,9 +127,10 @@ def _assemble(At: Any, H: Any, A: Any, P: Any, M: Any, row: Floats) -> None:
         for p in range(P[0][i], P[0][i + 1]):
             row[P[1][p]] += P[2][p]
         for p in range(At[0][i], At[0][i + 1]):
-            for q in range(H[0][At[1][p]], H[0][At[1][p] + 1]):
-                weight = At[2][p] * H[2][q]
-                for r in range(A[0][H[1][q]], A[0][H[1][q] + 1]):
+            j = np.int64(At[1][p])
+            for q in range(H[0][j], H[0][j + 1]):
+                k, weight = np.int64(H[1][q]), At[2][p] * H[2][q]
+                for r in range(A[0][k], A[0][k + 1]):
                     row[A[1][r]] += weight * A[2][r]
         for p in range(M[0][i], M[0][i + 1]):
             M[2][p], row[M[1][p]] = row[M[1][p]], 0.0

@@ -18,7 +18,7 @@ from ...proofs.cones import ROUNDING, ConeProgram
 
 # The rows to tie for each class and each weight, beyond two; and the most that a row counts, over E.
 # A few pin the intercept, which is enough if the penalty holds the weights. Else the data must.
-LADDER = (0, 0, 3e3), (2, 0, 1e2), (2, 1, 1e4), (2, 2, 1e6)
+LADDER = (0, 0, 3e3), (8, 0, 3e2), (8, 1, 1e4), (8, 2, 1e6)
 MOST_WORK, LITTLE_WORK = 2e9, 1e6  # multiplications, for the tied rows or the long ones
 LONG = 32  # entries in a row of A
 SHARE = 1e-2  # of the gap, for k
@@ -49,7 +49,9 @@ def attempts(dual: DualPoint, local: Ints, held: Ints, gap: float) -> Iterator[A
         firmness = margins**2 @ squares * sizes**2 + k * bends
         # The rows on most kinks say most about the weights; and the longest cost most if loose.
         order = np.argsort(-dual.split(firmness)[0].sum(axis=1) * reach, kind="stable")
-        tied = order[: count if n * each > LITTLE_WORK else n]
+        # But those may all be of one class, so as many again are spread through the order.
+        count = min(count, n) if n * each > LITTLE_WORK else n
+        tied = np.union1d(order[: count // 2], order[:: max(2 * n // count - 1, 1)])
         # A loose row must make up for its own variables, which may follow its scores freely.
         wants, mine = (needs + FIRST_SHIFT * (K + 2) * firmness)[of_rows], blocks[: dual.n_scores]
         largest = np.zeros(len(blocks))
