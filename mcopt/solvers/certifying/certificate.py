@@ -176,10 +176,10 @@ class Certificate:
     def tighten(self, tol: float) -> None:
         """At a fine `tol`, solve for the parts' own variables, in place of a solver's values."""
         if self.known is not self.problem and tol <= COARSEST:
-            W, b = self.coef, self.intercept
-            primal = bounds.upper_bound(self.problem, W, b, bounds.scores(self.problem, W, b, True))
+            scores = bounds.scores(self.problem, self.coef, self.intercept, precise=True)
+            primal = bounds.upper_bound(self.problem, self.coef, self.intercept, scores)
             if primal < self.primal:
-                self.primal, self.known = primal, self.problem
+                self.primal, self.known, self.scores = primal, self.problem, scores.value
 
     def can_use(self, multipliers: Any) -> bool:
         """Whether these can prove a bound: the risk's alone cannot, beside some other parts."""
