@@ -71,7 +71,8 @@ class System:
         entries = np.concatenate([[], *(scaling.entries.ravel() for scaling in self.scalings)])
         self.H.data, M = entries[self.order], self.matrix
         parts = zip(self.patterns, (self.At, self.H, self.A, self.P, M), strict=True)
-        _assemble(*((*pattern, part.data) for pattern, part in parts), np.zeros(self.size))
+        At, H, A, P, out = ((*pattern, part.data) for pattern, part in parts)
+        _assemble(At, H, A, P, out, np.zeros(self.size))
         self.damping = DAMPING * (min(float(np.abs(y).sum()) / max(len(y), 1), 1.0) or 1.0)
         M.data[self.diagonal] += ROUNDING * M.data[self.diagonal] + self.damping
         if not np.isfinite(M.data).all():

@@ -82,7 +82,7 @@ def _copying(origins: Ints, source: Shape) -> Map:
         return reshaping(source, origins.shape)
     return Map(
         lambda x: np.append(0.0, x).take(origins),
-        lambda g: np.bincount(places, np.ravel(g), size + 1)[1:].reshape(source),
+        lambda g: np.asarray(np.bincount(places, np.ravel(g), size + 1)[1:], float).reshape(source),
     )
 
 

@@ -16,7 +16,7 @@ from ...conic.system import row_numbers
 from ...proofs.cone_duals import FIRST_SHIFT, Attempt, DualPoint
 from ...proofs.cones import ROUNDING, ConeProgram
 
-# The rows to tie for each class and each weight, beyond two; and the most that a row counts, over E.
+# The rows to tie for each class and weight, beyond two; and the most that a row counts, over E.
 # A few pin the intercept, which is enough if the penalty holds the weights. Else the data must.
 LADDER = (0, 0, 3e3), (8, 0, 3e2), (8, 1, 1e4), (8, 2, 1e6)
 MOST_WORK, LITTLE_WORK = 2e9, 1e6  # multiplications, for the tied rows or the long ones
