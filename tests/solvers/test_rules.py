@@ -55,7 +55,7 @@ def test_the_damping_evens_the_two_distances(primal, dual, factor):
 
 @numba.njit
 def adjust(schedule, gap):
-    damping.adjust(schedule, gap, damping.LEAN, 1.0)
+    damping.adjust(schedule, gap, 1.0, 1.0, 0.5)
 
 
 def test_a_plateau_cuts_the_momentum():

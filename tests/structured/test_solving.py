@@ -242,3 +242,16 @@ def test_a_chains_statement_grows_in_proportion_to_its_length():
         return sum(rule.size for rule in problem.to_cvxpy().constraints)
 
     assert size(40) - size(20) == 20 * (3 * 3 + 3)
+
+
+@losses
+def test_unused_features_get_no_weight_and_change_nothing(loss):
+    X, y = examples.chains()
+    wide = [sparse.csr_array(np.insert(x, [0, 1, 1, 2], 0.0, axis=1)) for x in X]
+    ours, narrow = (mcopt.solve(mcopt.structured(rows, y, "chain", loss)) for rows in (wide, X))
+    W, A = np.split(ours.coef, [3 * 6])
+    assert not W.reshape(3, 6)[:, [0, 2, 3, 5]].any()
+    used = np.r_[W.reshape(3, 6)[:, [1, 4]].ravel(), A]
+    assert np.linalg.norm(used - narrow.coef) <= ours.radius + narrow.radius
+    again = mcopt.solve(mcopt.structured(wide, y, "chain", loss), warm_start=ours)
+    assert again.iterations <= 2

@@ -25,11 +25,7 @@ FAINTEST = 1e-12  # the least share of the strongest energy that counts as usual
 FIRST_SHARE, LIKELY, FEWEST_CLASSES = 0.06, 10.0, 4
 WARM = 5.0  # times a warm start's balanced strength, on principal axes: measured along paths of C
 IDLE = 1e-4  # of the ridge: less damping changes nothing, but would let a free intercept run wild
-# With too much momentum the two sides swing, and travel equally far at any strength. So the balance
-# counts only this share of the multipliers' travel, which pulls the strength back down.
-LEAN = 0.65
 LARGEST_CHANGE = 2.0  # of the strength, in one epoch
-YOUTH = 10  # epochs, after which the changes shrink, or they would follow a slow swing and feed it
 PATIENCE = 8  # epochs without a better gap, and half of them all, before we blame the momentum
 MOMENTUM_CUT = 3.0  # of the strength, which is then its ceiling
 RECOVERY = 1.2  # how fast that wears off, since a plateau looks the same
@@ -100,8 +96,8 @@ def balancing_factor(primal: float, dual: float, largest: float) -> float:
 
 
 @inline
-def adjust(schedule: Schedule, gap: float, primal: float, dual: float) -> None:
-    """Go half way to balance, in the logarithm, and back off if the gap has stopped falling."""
+def adjust(schedule: Schedule, gap: float, primal: float, dual: float, share: float) -> None:
+    """Go a `share` of the way to balance, in the logarithm. Back off if the gap has stopped."""
     schedule.idle, schedule.epochs = schedule.idle + 1, schedule.epochs + 1
     if gap < schedule.best:
         schedule.best, schedule.idle = gap, 0
@@ -109,8 +105,7 @@ def adjust(schedule: Schedule, gap: float, primal: float, dual: float) -> None:
     elif schedule.idle >= max(PATIENCE, schedule.epochs / 2):
         schedule.best, schedule.idle = gap, 0
         schedule.ceiling = schedule.strength / MOMENTUM_CUT
-    share = 0.5 * min(YOUTH / schedule.epochs, 1.0)
-    schedule.strength *= balancing_factor(primal, LEAN * dual, LARGEST_CHANGE**2) ** share
+    schedule.strength *= balancing_factor(primal, dual, LARGEST_CHANGE**2) ** share
     schedule.strength = max(min(schedule.strength, schedule.ceiling), schedule.floor)
 
 

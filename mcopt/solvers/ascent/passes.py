@@ -25,6 +25,10 @@ SWEEPS_WORK = costs.UNINTERRUPTED / 16  # and after which it returns at once
 SWEEPS, SWEEPING, MOST_SWEEPS = 4, 1.5, 16
 BLOCK, CACHED = 8, 1000  # past this many entries they are shuffled in blocks, for the cache
 STALE = 1e-2  # once the gap has fallen by this, rows that were shrunk may hold most of it
+# With too much momentum the two sides swing, and travel equally far at any strength. So the balance
+# counts only this share of the multipliers' travel, which pulls the strength back down.
+LEAN = 0.65
+YOUTH = 10  # epochs, after which the changes shrink, or they would follow a slow swing and feed it
 STILL = 1e-25  # squared moves below this share of the objective are rounding
 
 
@@ -182,7 +186,8 @@ def _close(
     is_drifting = columns.squares[d - 1] > DRIFT**2 * columns.lag[d - 1]
     schedule.eased *= schedule.easing if is_drifting else 1 / schedule.easing
     if not epoch.split:
-        adjust(schedule, progress.gap, primal, dual)
+        share = 0.5 * YOUTH / max(schedule.epochs, YOUTH)
+        adjust(schedule, progress.gap, primal, LEAN * dual, share)
     damp(columns, schedule)
 
 

@@ -14,7 +14,7 @@ from ...arrays import HUGE, Floats, Ints
 from ...compiled import costs
 from ...compiled.compiler import bare_kernel
 from ...compiled.lanes import LANES, fma, load, splat, store, total
-from ..ascent.damping import FAINTEST, LIKELY, PATIENCE, Schedule, adjust
+from ..ascent.damping import FAINTEST, LIKELY, Schedule, adjust
 from .blocks import Blocks, Scratch, Weights, add_pulls, sweep, travel
 from .oracles import Oracle
 
@@ -40,7 +40,7 @@ class Ascent:
         likely = LIKELY * joint.rows.shape[0] / (np.minimum(energy, floor).sum() or 1.0)
         strength = min(oracle.risk.caps.mean(), likely) / joint.K
         self.schedule = Schedule.of(
-            strength=strength, ceiling=math.inf, best=math.inf, patience=PATIENCE
+            strength=strength, ceiling=math.inf, best=math.inf, floor=1 / HUGE
         )
         self._damp()
         self.anchor, self.zero, self.state = state.copy(), np.zeros(len(state)), state.copy()
@@ -120,7 +120,7 @@ class Ascent:
 
 @bare_kernel
 def _adjust(schedule: Schedule, gap: float, primal: float, dual: float) -> None:
-    adjust(schedule, gap, primal, dual)
+    adjust(schedule, gap, primal, dual, 0.5)
 
 
 @bare_kernel

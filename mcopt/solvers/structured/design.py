@@ -1,8 +1,13 @@
-"""The coordinates in which the structured solvers work: dense rows are turned to their axes."""
+"""The coordinates in which the structured solvers work.
+
+Dense rows are turned to their axes. Sparse ones lose the features that no row uses, which in a
+sample of a corpus, or under hashing, are most of them.
+"""
 
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from ...arrays import Floats
 from ...problems import Features
@@ -22,6 +27,12 @@ class Design:
         self.axes: Any = None
         if joint.is_sparse:
             self.energy: Any = np.bincount(X.indices, X.data**2, X.shape[1])
+            if 0 < len(used := np.flatnonzero(self.energy)) < X.shape[1]:
+                self.axes = sparse.eye_array(X.shape[1], format="csr")[:, used]
+                self.joint, self.energy = (
+                    Joint(Features(X[:, used]), joint.K, chain),
+                    self.energy[used],
+                )
         else:  # Only differences from the right candidate count, so a common part can go.
             X, self.axes = turned(
                 X.copy() if chain else X - np.repeat(X[y], np.diff(starts), 0), False
@@ -45,8 +56,8 @@ class Design:
         """The state of the user's weights."""
         if self.axes is None:
             return self.joint.state(W)
-        classes, A = self.given.views(W.ravel())
-        return np.concatenate([(self.axes.T @ classes.T).T, A], axis=None)
+        classes, A = self.given.views(self.given.state(W))
+        return self.joint.state(np.concatenate([(self.axes.T @ classes.T).T, A], axis=None)[None])
 
     def outward(self, state: Floats) -> Floats:
         """The user's weights."""

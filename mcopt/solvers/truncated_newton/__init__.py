@@ -30,12 +30,11 @@ POLISHED = 1e-11  # the error of the weights. The gap follows it under L1, and i
 
 def suits(problem: Problem) -> bool:
     """Whether the loss is one of these, under a square or L1, and this is the faster way."""
-    table, penalty, is_sparse = problem.risk.table, problem.penalty, problem.features.is_sparse
+    table, penalty = problem.risk.table, problem.penalty
     if problem.constraints is not None or not isinstance(penalty, Penalty):
         return False
     if table.power == LOGISTIC and not problem.binary:
-        by_columns = penalty.over == "entries" and is_sparse
-        return table.aligned and (by_columns or not penalty.l1)
+        return table.aligned and (penalty.over == "entries" or not penalty.l1)
     if not problem.binary or table.power == 1:
         return False
     if penalty.l1:

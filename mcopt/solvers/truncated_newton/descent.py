@@ -83,18 +83,14 @@ def _extrapolated(trail: Floats) -> Floats | None:
 
 
 class ByGram:
-    """For one score. Descent finds the signs, and a factorisation the weights that have them."""
+    """Descent finds the signs, and a factorisation the weights that have them."""
 
     def __init__(self, X: Products) -> None:
         self.X, self.passes = frozen(X.X.view()), 0.0
 
     def minimise(self, model: Model, risk: Risk, reduction: float) -> tuple[Floats, Floats]:
         """The new weights, and the change in the scores."""
-        H, weights, pull = (
-            self._gram(model.features, risk.curvature[:, 0]),
-            model.weights.copy(),
-            model.pull.copy(),
-        )
+        H, weights, pull = self._hessian(model, risk), model.weights.copy(), model.pull.copy()
         H.flat[:: len(H) + 1] = H.diagonal() * (1 + DAMPING) + TINY
         goal, self.passes = -reduction, self.passes + 1
         sweeps = SWEEPS + len(H) // 4  # which cost about as much as a factorisation
@@ -104,20 +100,34 @@ class ByGram:
             if is_met:
                 break
             _solve_face(H, model, weights, pull)
-        step = np.zeros((self.X.shape[1], 1))
-        step[model.features, 0] = weights - model.weights
+        step = np.zeros((self.X.shape[1], risk.scores.shape[1]))
+        step[model.features, model.classes] = weights - model.weights
         return weights, self.X @ step
 
-    def _gram(self, features: Ints, curvature: Floats) -> Floats:
-        rows, size = np.flatnonzero(curvature > FAINT * curvature.mean()), len(features)
+    def _hessian(self, model: Model, risk: Risk) -> Floats:
+        """Within a class a row counts for its curvature, and between two for `-cap p_k p_l`."""
+        curvature, features, classes = risk.curvature, model.features, model.classes
+        bends = curvature.sum(axis=1)
+        rows = np.flatnonzero(bends > FAINT * bends.mean())
+        roots = np.sqrt(curvature[rows])
+        if not isinstance(risk, Softmax):
+            return self._gram(rows, roots, features, classes)
+        H = -self._gram(rows, np.sqrt(risk.cap[rows, None]) * risk.p[rows], features, classes)
+        for k in np.unique(classes):
+            own = np.flatnonzero(classes == k)
+            H[np.ix_(own, own)] = self._gram(rows, roots, features[own], classes[own])
+        return H
+
+    def _gram(self, rows: Ints, factors: Floats, features: Ints, classes: Ints) -> Floats:
+        """That of these columns, each times its class's factor for the row."""
+        size = len(features)
         step = max(BLOCK // (size + 1), size)
 
         def run(part: slice) -> Floats:
             H = np.zeros((size, size))
             for first in range(part.start, part.stop, step):
-                block = _scaled(
-                    self.X, rows[first : min(first + step, part.stop)], features, curvature
-                )
+                some = slice(first, min(first + step, part.stop))
+                block = _scaled(self.X, rows[some], factors[some], features, classes)
                 H += block.T @ block
             return H
 
@@ -147,12 +157,12 @@ def _solve_face(H: Floats, model: Model, weights: Floats, pull: Floats) -> None:
 
 
 @kernel
-def _scaled(X: Floats, rows: Ints, features: Ints, curvature: Floats) -> Floats:
+def _scaled(X: Floats, rows: Ints, factors: Floats, features: Ints, classes: Ints) -> Floats:
     block = np.empty((len(rows), len(features)))
     for r in range(len(rows)):
-        row, root = X[rows[r]], math.sqrt(curvature[rows[r]])
+        row, own = X[rows[r]], factors[r]
         for c in range(len(features)):
-            block[r, c] = root * row[np.uint64(features[c])]
+            block[r, c] = own[np.uint64(classes[c])] * row[np.uint64(features[c])]
     return block
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from ...arrays import EPSILON, HUGE, TINY, Floats
 from ...problems import Problem
 from ..design import Design
-from ..linear_algebra import dot
+from ..linear_algebra import LARGEST_FACTOR, dot
 from ..protocol import Iterate, Run, Step, trace
 from .descent import ByColumns, ByGram, Model
 from .losses import risk_at
@@ -63,6 +63,8 @@ def steps(problem: Problem, run: Run) -> Generator[Step, None, Iterate | None]:
         chosen = np.flatnonzero(excess > 0)
         if len(chosen) > (most := len(held) + max(len(held), FIRST_WEIGHTS) + K):
             chosen = np.sort(chosen[np.argpartition(-excess[chosen], most)[:most]])
+        if len(chosen) > LARGEST_FACTOR and not X.is_sparse:
+            break
         features, classes = np.divmod(chosen, K)
         model = Model(
             features, classes, U.flat[chosen], V.flat[chosen], l1[features, 0], l2[features, 0]
