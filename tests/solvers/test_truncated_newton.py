@@ -61,11 +61,13 @@ def without(monkeypatch, owner, name, replacement, problem, **options):
     ("loss", "data"),
     [
         ("logistic", text(300, 900, 5)),
+        ("logistic", blobs(600, 6, 4, 0.3)),
+        ("logistic", (sparse.csr_array((FULL := blobs(600, 6, 4, 0.3))[0]), FULL[1])),
         ("binary_logistic", text(300, 900, 2)),
         ("binary_logistic", blobs(1200, 12, 2, 0.3)),
         ("squared_hinge", blobs(1200, 12, 2, 0.3)),
     ],
-    ids=["text", "binary text", "binary", "squared hinge"],
+    ids=["text", "dense", "sparse but full", "binary text", "binary", "squared hinge"],
 )
 def test_it_needs_no_help_and_agrees_with_the_general_method(
     monkeypatch, loss, data, penalty, intercept
