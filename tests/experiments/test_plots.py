@@ -37,10 +37,17 @@ def test_a_slice_of_three_classes_shows_each_row_in_its_predicted_region(ax):
 
 @pytest.mark.parametrize("width", [1, 2])
 @pytest.mark.parametrize(
-    "learner", [mcopt.AllVsAll(), mcopt.OutputCodes(), mcopt.Perceptron(), KNeighborsClassifier(1)]
+    "learner",
+    [
+        mcopt.AllVsAll(),
+        mcopt.OutputCodes(loss="binary_logistic"),  # hinges would tie exactly at the middle row
+        mcopt.Perceptron(),
+        KNeighborsClassifier(1),
+    ],
 )
 def test_regions_of_any_learner(ax, learner, width):
-    frame = pd.DataFrame([[0, 0], [4, 1], [8, 0]], columns=["$a", "b"]).iloc[:, :width]
+    rows = [[0, 0], [3, 1], [8, 0]]
+    frame = pd.DataFrame(rows, columns=["$a", "b"]).iloc[:, :width]
     labels = np.array(["$\\bad$", "b", "c"])
     plots.decision_regions(learner.fit(frame, labels), frame, labels, ax=ax)
     tints = [tint_under(ax, line.get_xydata()).pop() for line in ax.lines]
