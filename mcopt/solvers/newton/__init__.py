@@ -75,11 +75,8 @@ class Newton(Solver):
 
 def _in_turn(problem: Problem, run: Run, general: screening.Solve) -> Iterator[Step]:
     """The method for smooth losses, and then the general one, with their steps counted together."""
-    steps, iterations, passes = (
-        truncated_newton.steps(problem, run, method.is_small(problem)),
-        0,
-        0.0,
-    )
+    steps = truncated_newton.steps(problem, run, polish=method.is_small(problem))
+    iterations, passes = 0, 0.0
     try:
         while True:
             step = next(steps)
