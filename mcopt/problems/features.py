@@ -149,6 +149,8 @@ class Features(Map):
 
     def adjoint(self, pull: Any) -> Floats:
         """`pull' X`, K x d. The pull may be a CSR array."""
+        if self.is_sparse and isinstance(pull, np.ndarray) and _is_scattered(pull):
+            pull = sparse.csr_array(pull)
         if self.is_sparse and not isinstance(pull, np.ndarray):
             V, X = np.zeros((self.shape[1], pull.shape[1])), self.packed
             _add_listed(X, pull.indptr, pull.indices, pull.data, V)
@@ -184,6 +186,11 @@ class Features(Map):
     def laid_out(self, W: Floats) -> Floats:
         """`W` in that layout."""
         return np.require(W, np.float64, ["F" if self.is_sparse else "C", "W"])
+
+
+def _is_scattered(pull: Floats) -> bool:
+    """Whether it has zeros enough, as a hinge's does, to be worth listing."""
+    return bool(costs.ENTRY * (pull.size - 2 * np.count_nonzero(pull)) > 2 * costs.CALL)
 
 
 def _read_only(array: Any, dtype: Any) -> Any:

@@ -13,7 +13,7 @@ from ..child import Child
 from ..compiled.compiler import on_compilation
 from ..compiled.threads import available
 from ..problems import Problem
-from .newton import Newton
+from .newton import method
 from .protocol import Run
 from .subgradient import Subgradient
 
@@ -38,5 +38,6 @@ def _compile(is_sparse: bool) -> None:
     logging.getLogger("mcopt").disabled = True
     X = sparse.eye_array(30, format="csr") if is_sparse else np.arange(60.0).reshape(30, 2) % 7
     run = Run(1e-6, 10, lambda: np.inf, np.random.default_rng(0), None, watched=False)
-    for solver, loss in ((Newton(), "logistic"), (Subgradient(), "crammer_singer")):
-        list(islice(solver.steps(Problem(X, np.arange(30) % 3, loss), run), 3))
+    hinge = Problem(X, np.arange(30) % 3)
+    list(islice(method.steps(hinge.replace(loss="logistic"), run, handover=0.0), 3))
+    list(islice(Subgradient().steps(hinge, run), 3))
