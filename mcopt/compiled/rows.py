@@ -253,10 +253,10 @@ def row_inner(X: Any, i: int, other: int, metric: Floats) -> float:
 
 
 def _sparse_prefetch(X: Any, i: int) -> None:
-    first = np.int64(X.starts[X.rows[i]])
-    for p in (first, first + LANES):
+    for p in range(whole(X.starts[X.rows[i]]), whole(X.starts[X.rows[i] + 1]), 2 * LANES):
         prefetch(X.values, p)
-    prefetch(X.columns, first)
+        prefetch(X.values, p + LANES)
+        prefetch(X.columns, p)
 
 
 @or_sparse(_sparse_prefetch)

@@ -26,7 +26,7 @@ LANES_PER_SCALAR = 6  # classes that a vector loop scores in the time that a sca
 @inline
 def _worth_sweeping(W: Floats, wanted: int) -> bool:
     """Whether vectors over all classes beat scalars over the wanted ones."""
-    return wanted > 1 and len(W) <= LANES_PER_SCALAR * wanted + LANES
+    return wanted > 1 and len(W) <= LANES_PER_SCALAR * wanted + 2 * LANES
 
 
 @inline
