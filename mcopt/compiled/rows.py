@@ -159,11 +159,11 @@ def _sparse_add(X: Any, i: int, W: Floats, k: int, factor: float) -> None:
 def row_add(X: Any, i: int, W: Floats, k: int, factor: float) -> None:
     """`W[k] += factor * x_i`."""
     d = W.shape[1]
-    x, w, j, f = X.rows[i] * X.values.shape[1], k * d, 0, splat(factor)
+    x, w, j = X.rows[i] * X.values.shape[1], k * d, 0
     while j + LANES < d:
-        store(W, w + j, LANES, fma(f, row_part(X, x, j, LANES), load(W, w + j, LANES)))
+        push(W, w + j, LANES, factor, row_part(X, x, j, LANES))
         j += LANES
-    store(W, w + j, d - j, fma(f, row_part(X, x, j, d - j), load(W, w + j, d - j)))
+    push(W, w + j, d - j, factor, row_part(X, x, j, d - j))
 
 
 def _sparse_move(X: Any, i: int, W: Floats, k: int, factor: float, metric: Floats) -> None:

@@ -142,15 +142,12 @@ class ConvexModel(Model, Solved):
 
     def _problem_options(self, examples: Examples) -> dict[str, Any]:
         own_kernel = {} if isinstance(examples.features, Gram) else self._kernel_options()
-        return (
-            own_kernel
-            | self._C_or_lam(self.C)
-            | {
-                "intercept": "free" if self.intercept is None else self.intercept,
-                "constraints": self.constraints,
-                "sample_weight": examples.weights,
-            }
-        )
+        options = {
+            "intercept": "free" if self.intercept is None else self.intercept,
+            "constraints": self.constraints,
+            "sample_weight": examples.weights,
+        }
+        return options | own_kernel | self._C_or_lam(self.C)
 
     def _kernel_options(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("kernel", *DEFAULTS)}

@@ -138,8 +138,9 @@ class Decomposition(foreign.Wrapper, ConvexClassifier):
             self._at(C)._assemble(columns, rule, [fits[place] for fits in paths])
             for place, C in enumerate(Cs)
         ]
-        for model, C in zip(models, Cs, strict=True) if isinstance(columns, KernelColumns) else ():
-            model._blank = model._blank._at(C)
+        if isinstance(columns, KernelColumns):
+            for model, C in zip(models, Cs, strict=True):
+                model._blank = model._blank._at(C)
         return models
 
     def _at(self, C: float) -> Self:

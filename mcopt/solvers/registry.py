@@ -42,7 +42,7 @@ class Auto(Solver):
 
 @dataclass(frozen=True)
 class WithFallback(Solver):
-    """`first`, and then Clarabel if that ends short of the gap on a problem that is not large.
+    """`first`, and if that ends short on a problem that is not large, `Interior` or Clarabel.
 
     An interior-point method is slow, but indifferent to conditioning that defeats the others: a
     norm on columns with a common offset, or a nuclear norm on columns in very different units.
@@ -78,11 +78,12 @@ class WithFallback(Solver):
 
         if likely_seconds(problem) > FALLBACK_SECONDS:
             return
-        seconds: list[Solver] = [Exact()]
-        if not (problem.is_plain and hasattr(problem.risk, "table")) and self.name != "interior":
-            seconds[:0] = [Interior()] * (Interior().refusal(problem) is None)
+        fallbacks: list[Solver] = [Exact()]
+        is_named = problem.is_plain and hasattr(problem.risk, "table")
+        if not is_named and self.name != "interior" and Interior().refusal(problem) is None:
+            fallbacks.insert(0, Interior())
         try:
-            for second in seconds:
+            for second in fallbacks:
                 yield (before := last)._replace(due=True)
                 left = run._replace(max_iter=run.max_iter - before.iterations, start=None)
                 for step in accept(second, problem).steps(problem, left):
