@@ -38,6 +38,11 @@ class Kernel:
                 "or pass a function"
             )
 
+    @property
+    def is_given(self) -> bool:
+        """Whether the user supplies the values, in a matrix or by a function."""
+        return callable(self.kernel) or is_precomputed(self.kernel)
+
     def against(self, basis: Matrix) -> Callable[[Matrix], Array]:
         """The function that gives m rows' values against the n rows of `basis`, as m x n."""
         if callable(function := self.kernel):

@@ -5,7 +5,11 @@ weights by `P' Phi`, whose coefficients are P' itself. So `bounds` applies as it
 rows' norms `sqrt(G_ii)`.
 
 A map gives `norms` and an `error` e such that entry (i, k) of its product with A is within
-`e norms[i] size[k]` of the truth, where `size = |A| norms`. G must be positive semidefinite.
+`e norms[i] size[k]` of the truth, where `size = |A| norms`.
+
+Rounding can leave a user's G a little indefinite, and then no problem on it has an optimum. The map
+gives a `shift` such that G plus `shift norms^2` on its diagonal is positive semidefinite. The bounds
+hold for that matrix, and the upper one for G as well.
 """
 
 import math
@@ -32,6 +36,7 @@ def scores(gram: Any, A: Floats, b: Floats) -> Enclosure:
     values, size = gram.apply(A), up(float((np.abs(A) @ gram.norms).max()), A.shape[1])
     values += b
     errors = gram.norms * (size * (gram.error + 4 * UNIT)) + (4 * UNIT * np.abs(b).max() + TINY)
+    errors += up(gram.shift * gram.norms**2 * np.abs(A).max(axis=0), 4)
     return Enclosure(values, errors[:, None])
 
 
@@ -43,12 +48,16 @@ def square(gram: Any, V: Floats) -> float:
     """
     V, slop = np.ascontiguousarray(V), gamma(V.size)
     A, GA = gram.recent(V)
-    value, doubt, drift, size = _square(V, A, GA, gram.norms, gram.error)
+    value, doubt, drift, size = _square(V, A, GA, *_limits(gram))
     if not drift <= doubt + NEAR * value:
-        value, doubt, drift, size = _square(V, V, gram.product(V), gram.norms, gram.error)
+        value, doubt, drift, size = _square(V, V, gram.product(V), *_limits(gram))
     if value + drift < -INDEFINITE * size:
         raise not_a_kernel("some weights have a negative squared norm")
     return float(up(max(value, 0.0) + (doubt + drift) * (1 + 4 * slop), 2))
+
+
+def _limits(gram: Any) -> tuple[Floats, float, float]:
+    return gram.norms, gram.error, gram.shift
 
 
 def margin_bound(gram: Any, pull: Floats, penalized: bool) -> float:
@@ -73,7 +82,7 @@ def hinge_bounds(
     """
     GA, proved = gram.product(A), np.empty((len(A), 2))
     _hinge_bounds(
-        signs, weights, Cs, V, A, GA, b, gram.norms, gram.error, gamma(A.shape[1]), proved
+        signs, weights, Cs, V, A, GA, b, *_limits(gram), gamma(A.shape[1]), proved
     )
     return GA + b[: len(A), None], proved
 
@@ -89,6 +98,7 @@ def _hinge_bounds(
     b: Floats,
     norms: Floats,
     error: float,
+    shift: float,
     slop: float,
     proved: Floats,
 ) -> None:
@@ -97,7 +107,7 @@ def _hinge_bounds(
     A sum of positive terms is within `slop` of the truth. `few` covers the operations around it,
     and a cap's own roundings.
     """
-    few = 32 * UNIT
+    few, limits = 32 * UNIT, (norms, error, shift)
     for c in range(len(A)):
         size, longest, mass, net, low, risk, feasible = 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, True
         for i in range(len(signs)):
@@ -111,13 +121,14 @@ def _hinge_bounds(
         for i in range(len(signs)):
             score = GA[c, i] + b[c]
             doubt = norms[i] * size + 4 * UNIT * (abs(score) + abs(b[c]) + 1)
+            doubt += shift * norms[i] ** 2 * abs(A[c, i]) * (1 + few)
             violation = 1 - signs[i] * score + doubt
             if not violation <= 0:
                 risk += (Cs[c] * weights[i] + TINY) * violation + TINY
         removed = (abs(net + low) + slop * slop * mass) * (1 + few)
         point, product = A[c : c + 1], GA[c : c + 1]
-        penalty = _above(_square(point, point, product, norms, error), slop) / 2
-        length = math.sqrt(_above(_square(V[c : c + 1], point, product, norms, error), slop))
+        penalty = _above(_square(point, point, product, *limits), slop) / 2
+        length = math.sqrt(_above(_square(V[c : c + 1], point, product, *limits), slop))
         price = removed + (length + removed * longest) ** 2 / 2
         primal = (penalty + risk * (1 + slop)) * (1 + few) + TINY
         dual = mass * (1 - slop - few) - price * (1 + few) - TINY
@@ -134,7 +145,7 @@ def _above(square: Any, slop: float) -> Any:
 
 
 @strict
-def _square(V: Floats, A: Floats, GA: Floats, norms: Floats, error: float) -> Any:
+def _square(V: Floats, A: Floats, GA: Floats, norms: Floats, error: float, shift: float) -> Any:
     """`<c (V + D), G A>`, a bound on its error, one on `|D|^2`, and V's summed squared sizes."""
     along, whole = 0.0, 0.0
     for k in range(len(V)):
@@ -152,6 +163,7 @@ def _square(V: Floats, A: Floats, GA: Floats, norms: Floats, error: float) -> An
             high, lost = two_sum(high, y * GA[k, i])
             low += lost
             doubt += (3 * abs(c) * rounding + UNIT * abs(y)) * abs(GA[k, i]) + UNIT * abs(low)
+            doubt += shift * (v * norms[i]) ** 2
             size_A, size_V = size_A + abs(A[k, i]) * norms[i], size_V + abs(v) * norms[i]
             size_Y += (abs(y) + 3 * abs(c) * rounding) * norms[i]
             size_D += (abs(v - a) + rounding) * norms[i]

@@ -79,8 +79,26 @@ def test_given_kernels():
     for data, kernel in (G, "precomputed"), (X, lambda A, B: rbf_kernel(A, B, 0.3)):
         problem = mcopt.multiclass_svm(data, y, sample_weight=WEIGHTS, kernel=kernel)
         assert solved(problem).primal == pytest.approx(expected, rel=2e-6)
-    rounded = polynomial_kernel(X[:, :2]).astype(np.float32)  # singular, so a little indefinite
-    solved(mcopt.multiclass_svm(rounded, y, 10, kernel="precomputed"), tol=1e-4)
+
+
+@pytest.mark.parametrize("C", [1, 100])
+@pytest.mark.parametrize("kind", [mcopt.BinarySVM, mcopt.AllVsAll, mcopt.MulticlassSVM])
+def test_bounds_on_single_precision_values_hold_for_the_kernel_that_was_rounded(kind, C):
+    """It is singular, so rounding makes it indefinite. Its own dual is then no bound."""
+    exact, labels = polynomial_kernel(X[:, :2] + 2), y == 1
+    best = kind(kernel="precomputed", C=C).fit(exact, labels).solutions_[0]
+    assert best.status == "optimal"
+    model = kind(kernel="precomputed", C=C)
+    with pytest.warns(mcopt.LimitWarning, match="single precision"):
+        rough = model.fit(exact.astype(np.float32), labels).solutions_[0]
+    assert rough.dual <= best.dual <= best.primal <= rough.primal
+    assert model.set_params(tol=0.1).fit(exact.astype(np.float32), labels).solutions_[0].gap <= 0.1
+
+
+def test_a_matrix_is_refused_though_a_sample_of_it_is_definite(monkeypatch):
+    monkeypatch.setattr("mcopt.problems.kernels.values.SAMPLE", 10)
+    with pytest.raises(ValueError, match="negative eigenvalue"):
+        mcopt.Problem(np.eye(len(y)) - 2 / len(y), y, kernel="precomputed")
 
 
 @pytest.mark.parametrize(

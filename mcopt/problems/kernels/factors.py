@@ -46,7 +46,7 @@ def spanning(gram: Any, rows: Ints) -> Any:
     G holds only the square of a margin, and so half its digits. A named kernel has exact features.
     """
     kernel = gram.kernel
-    if callable(kernel.kernel) or kernel.kernel == "precomputed":
+    if kernel.is_given:
         return principal(gram.block(rows))
     X = sparse.csr_array(gram.source.data.take(gram.rows[rows]).matrix, copy=True)
     if kernel.kernel == "linear":

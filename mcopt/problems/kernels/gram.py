@@ -19,6 +19,7 @@ from .cache import Cache
 from .values import Given, Named
 
 FELT = 1e-7  # an error in the scores that can cost the default tolerance
+COARSE = 1e-9  # values that are further than this from a kernel's were not rounded in doubles
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,9 +40,9 @@ class Source:
     @cached_property
     def cache(self) -> Cache:
         """The values, and those of them that are kept."""
-        given = callable(self.kernel.kernel) or self.kernel.kernel == "precomputed"
-        values = (Given if given else Named)(self.data, self.kernel)
-        return Cache(values, int(self.cache_size * 1e6 / 8), self.kinds)
+        data, kernel, size = self.data, self.kernel, int(self.cache_size * 1e6 / 8)
+        values = Given(data, kernel, size) if kernel.is_given else Named(data, kernel)
+        return Cache(values, size, self.kinds)
 
     def basis(self, rows: Ints) -> Any:
         """What a model keeps of some rows: a copy, or the matrix that picks a kernel's columns."""
@@ -63,7 +64,7 @@ class Gram(Map):
         self.norms = self.cache.values.norms[self.rows]
         # What the compensated sums leave is second order in their length.
         summing = rounding.gamma(loops.TERMS) + rounding.gamma(self.width) ** 2
-        self.error = self.cache.values.error + summing
+        self.error, self.shift = self.cache.values.error + summing, self.cache.values.shift
         self._recent: tuple[Floats, Floats] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -137,7 +138,12 @@ class Gram(Map):
         """
         terms = 0.0 if multipliers is None else np.sum(self.norms @ multipliers)
         terms = max(terms, (np.where(caps < math.inf, caps, 1.0) * self.norms).max())
-        if self.error * terms * self.norms.max() < FELT:
+        if (doubt := max(self.shift, self.cache.values.error)) > COARSE:
+            return (
+                f"the kernel's values are {doubt:.0e} from a true kernel's, as after rounding to "
+                "single precision; compute them from doubles, or raise tol"
+            )
+        if (self.error + self.shift) * terms * self.norms.max() < FELT:
             return ""
         advice = {"rbf": "raise gamma", "linear": "leave out kernel='linear'"}
         return (

@@ -270,6 +270,18 @@ def given_block(
 
 
 @strict
+def asymmetry(G: Floats, norms: Floats) -> float:
+    """The largest `|G_ij - G_ji|`, over the product of the rows' norms."""
+    worst = 0.0
+    for first in range(0, len(G), TILE):  # a band of rows uses all of each cache line of a column
+        for j in range(first, len(G)):
+            for i in range(first, min(first + TILE, j)):
+                if G[i, j] != G[j, i]:
+                    worst = max(worst, abs(G[i, j] - G[j, i]) / norms[i] / norms[j])
+    return worst
+
+
+@strict
 def add_lines(kept: Floats, fresh: Floats, places: Ints, coef: Floats, sums: Floats) -> None:
     """Add `coef[j, k]` times line j to `sums[0, k]`, and what rounding loses to `sums[1, k]`.
 

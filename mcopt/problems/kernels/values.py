@@ -1,13 +1,16 @@
 """A kernel's values between the rows of one matrix, with a bound on their error."""
 
+import bisect
+import math
 import threading
 from abc import ABC, abstractmethod
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
 
-from ...arrays import Floats, Ints
+from ...arrays import EPSILON, TINY, Floats, Ints
 from ...compiled import costs
 from ...models.kernel import Kernel, dense, densified
 from ...proofs.kernels import INDEFINITE, not_a_kernel
@@ -16,8 +19,8 @@ from .. import validation
 from ..features import Features
 from . import loops
 
-GIVEN_ERROR = 1e-14  # how near a user's values are assumed to be to a true kernel's, relatively
-SAMPLE = 1024  # rows whose Gram matrix is factored, to see whether a user's kernel is one
+GIVEN_ERROR = 1e-14  # the least that a user's values are taken to be off, relatively
+SAMPLE = 1024  # rows whose values are computed only to see whether a kernel is one
 BAND = 128  # rows whose Gram matrix is made to read its diagonal
 EXP = 0.5  # nanoseconds for an exponential and its store
 
@@ -25,11 +28,13 @@ EXP = 0.5  # nanoseconds for an exponential and its store
 class Values(ABC):
     """A true value is at most `norms[i] norms[j]`, and ours is within `error` times that of it.
 
-    `cost` is about the nanoseconds that one takes.
+    G is positive semidefinite once `shift norms^2` is added to its diagonal.
+    `cost` is about the nanoseconds that a value takes.
     """
 
     norms: Floats
     error: float
+    shift = 0.0
     cost: float
     is_dense = False  # whether compiled loops can make them from `X` and `formula`
     X: Any
@@ -46,17 +51,32 @@ class Values(ABC):
         self.fill(left, right, out, np.arange(len(left)))
         return out
 
-    def _check_sample(self) -> None:
-        """Refuse a kernel that is seen not to be positive semidefinite."""
+    def _measure(self, most: int) -> None:
+        """Widen `error` and `shift` to what makes a true kernel of G, or refuse it if that is much.
+
+        All is known of up to `most` rows. Of more, a sample's shift is taken to grow with the rows.
+        """
         n = len(self.norms)
-        rows = np.sort(np.random.default_rng(0).permutation(n)[:SAMPLE])
-        G, sizes = self.block(rows, rows), self.norms[rows]
-        G /= np.outer(sizes, sizes)
-        if np.abs(G - G.T).max() > INDEFINITE:
+        order = np.random.default_rng(0).permutation(n)
+        shift = min(n, SAMPLE) * EPSILON  # a factorisation's own rounding
+        for size in sorted({min(n, SAMPLE), min(n, most)}):  # a failure on the sample costs little
+            suffices = partial(self._is_definite, np.sort(order[:size]))
+            if not suffices(shift):
+                shifts = shift * 2 ** np.arange(1, math.log2(INDEFINITE * size**0.5 / shift))
+                if (least := bisect.bisect_left(shifts, True, key=suffices)) == len(shifts):
+                    raise not_a_kernel("its Gram matrix has a negative eigenvalue")
+                shift = float(shifts[least])
+        self.shift = shift * n / size
+        self.norms = self.norms * (1 + self.shift)
+
+    def _is_definite(self, rows: Ints, shift: float) -> bool:
+        """Whether G has a Cholesky factor on these rows, after this shift. Notes any asymmetry."""
+        G, norms = self.block(rows, rows), self.norms[rows]
+        self.error = max(self.error, loops.asymmetry(G, norms))
+        if self.error > INDEFINITE:
             raise not_a_kernel("k(x, z) differs from k(z, x)")
-        G[np.diag_indices(len(G))] += INDEFINITE * np.sqrt(len(G))
-        if linalg.lapack.dpotrf(G.T, overwrite_a=True)[1]:
-            raise not_a_kernel("its Gram matrix has a negative eigenvalue")
+        G[np.diag_indices(len(G))] += shift * norms**2 + TINY
+        return not linalg.lapack.dpotrf(G.T, clean=False, overwrite_a=True)[1]
 
 
 class Named(Values):
@@ -94,7 +114,7 @@ class Named(Values):
         if not self.norms.max() <= validation.LARGEST_FEATURE:
             raise ValueError("the kernel's values pass 1e80, or are not finite: scale the features")
         if coef0 < 0:
-            self._check_sample()
+            self._measure(SAMPLE)
 
     def _radial_error(self, data: Features, width: int) -> float:
         """A relative error e in the exponent t moves `exp(-t)` by `e t exp(-t)`, below `0.37 e`."""
@@ -123,11 +143,14 @@ class Named(Values):
 
 
 class Given(Values):
-    """A precomputed Gram matrix, or a user's function. Only one thread at a time calls that."""
+    """A precomputed Gram matrix, or a user's function. Only one thread at a time calls that.
+
+    A matrix is factored whole if that takes no more than `room` values.
+    """
 
     error = GIVEN_ERROR
 
-    def __init__(self, data: Features, kernel: Kernel) -> None:
+    def __init__(self, data: Features, kernel: Kernel, room: int) -> None:
         self.kernel, self.lock = kernel, threading.Lock()
         self.X = data.matrix if callable(kernel.kernel) else densified(data.matrix)
         n = data.shape[0]
@@ -143,7 +166,7 @@ class Given(Values):
             raise ValueError("the kernel's values pass 1e80: scale them")
         self.diagonal = np.array(diagonal)
         self.norms = np.sqrt(up(diagonal * (1 + 2 * INDEFINITE)))
-        self._check_sample()
+        self._measure(SAMPLE if callable(kernel.kernel) else max(math.isqrt(room), SAMPLE))
 
     def _read(self, left: Ints, right: Ints) -> Floats:
         if not callable(self.kernel.kernel):
