@@ -12,7 +12,8 @@ from joblib import effective_n_jobs
 from ..models.base import Array, in_blocks
 from ..problems import validation
 from ..solvers import Solution, path
-from ..solvers.kernel.hinges import TOL, hinge_path
+from ..solvers.kernel.hinges import hinge_path
+from ..solvers.protocol import DEFAULT_TOL
 from .binary import one_score
 from .columns import Columns
 from .linear import BinarySVM
@@ -45,7 +46,9 @@ class KernelColumns(Columns):
             and all(getattr(model, name) is None for name in UNSET)
         ):
             return 0.0
-        return TOL if model.tol is None else validation.positive(model.tol, "tol", zero=True)
+        return validation.positive(
+            DEFAULT_TOL if model.tol is None else model.tol, "tol", zero=True
+        )
 
     @cached_property
     def _members(self) -> list[Array]:

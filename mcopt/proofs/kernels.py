@@ -8,8 +8,8 @@ A map gives `norms` and an `error` e such that entry (i, k) of its product with 
 `e norms[i] size[k]` of the truth, where `size = |A| norms`.
 
 Rounding can leave a user's G a little indefinite, and then no problem on it has an optimum. The map
-gives a `shift` such that G plus `shift norms^2` on its diagonal is positive semidefinite. The bounds
-hold for that matrix, and the upper one for G as well.
+gives a `shift` such that G plus `shift norms^2` on its diagonal is positive semidefinite. The
+bounds hold for that matrix, and the upper one for G as well.
 """
 
 import math
@@ -81,9 +81,7 @@ def hinge_bounds(
     This is `bounds`, for that problem alone and without its cost in Python.
     """
     GA, proved = gram.product(A), np.empty((len(A), 2))
-    _hinge_bounds(
-        signs, weights, Cs, V, A, GA, b, *_limits(gram), gamma(A.shape[1]), proved
-    )
+    _hinge_bounds(signs, weights, Cs, V, A, GA, b, *_limits(gram), gamma(A.shape[1]), proved)
     return GA + b[: len(A), None], proved
 
 

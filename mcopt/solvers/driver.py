@@ -20,7 +20,7 @@ from .clock import QUIET, Clock, ProgressBar
 from .newton import Newton
 from .protocol import Iterate, Priced, Run, Solver, Spacing, Step, trace
 from .registry import Auto
-from .solution import Solution, Stop
+from .solution import Solution, Stop, checkpoint
 from .stopping import StoppingRule
 
 LANDMARKS = 3, 100  # checkpoints in case a solver misjudges its gap: their ratio, and first pass
@@ -167,15 +167,9 @@ class Driver:
                 if not self.problem.is_plain:
                     certificate.approach(reference(self.problem))
         trace("certificate", step.iterations, **(bounds := self._bounds()))
-        record = {
-            "iterations": step.iterations,
-            "seconds": self.clock.seconds(),
-            "passes": step.passes,
-            **bounds,
-            "last_primal": certificate.latest[0],
-            "last_dual": certificate.latest[1] if usable else -math.inf,
-            "passes_assumed": step.assumed,
-        }
+        last, seconds = certificate.latest, self.clock.seconds()
+        last = last if usable else (last[0], -math.inf)
+        record = checkpoint(step.iterations, seconds, step.passes, bounds, last, step.assumed)
         if self.history and self.history[-1]["passes_assumed"] and not step.assumed:
             for earlier in self.history:  # the solver does count, and these came before any work
                 earlier |= {"passes": 0.0, "passes_assumed": False}

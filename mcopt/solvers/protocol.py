@@ -14,6 +14,8 @@ from ..proofs.parts import has
 
 log = logging.getLogger("mcopt")
 
+DEFAULT_TOL = 1e-6
+
 
 class Iterate(NamedTuple):
     """A point in the user's units, and any multipliers, for the problem's rows."""
@@ -91,7 +93,7 @@ class Solver(ABC):
 
     def default_tol(self, problem: Problem) -> float:
         """The gap to reach if the user names none."""
-        return 1e-6
+        return DEFAULT_TOL
 
     def default_max_iter(self, problem: Problem) -> int:
         """Where to give up if the user sets no limit."""

@@ -99,8 +99,6 @@ class Solution:
                 multipliers.carried if hasattr(multipliers, "carried") else multipliers.any(axis=1)
             ]
             multipliers = multipliers[:, 0] if problem.binary else multipliers
-        convexity = problem.penalty.l2
-        bounded = convexity and math.isfinite(primal) and math.isfinite(dual)
         if unverified := certificate.gap > tol and bool(
             why := _no_proof(certificate, run["stopped"])
         ):
@@ -113,9 +111,7 @@ class Solution:
             primal=primal,
             dual=min(dual, primal) if problem.constraints or not problem.certifiable else dual,
             gap=certificate.gap,
-            radius=up(math.sqrt(2 * abs(primal - dual) / convexity)) if bounded else math.inf,
-            status="optimal" if certificate.gap <= tol else "unverified" if unverified else "limit",
-            tol=tol,
+            **verdict(primal, dual, certificate.gap, tol, problem.penalty.l2, unverified),
             kept=Kept(
                 problem.rows, problem.n_given, multipliers, slacks, problem.kernel and scores
             ),
@@ -163,6 +159,31 @@ class KernelSolution(Solution):
         vars(self)["held"] = values
 
     held: Floats
+
+
+def verdict(
+    primal: float, dual: float, gap: float, tol: float, convexity: float, unverified: bool = False
+) -> dict[str, Any]:
+    """The fields of a solution that follow from its bounds, given the penalty's convexity."""
+    bounded = convexity and math.isfinite(primal) and math.isfinite(dual)
+    return {
+        "radius": up(math.sqrt(2 * abs(primal - dual) / convexity)) if bounded else math.inf,
+        "status": "optimal" if gap <= tol else "unverified" if unverified else "limit",
+        "tol": tol,
+    }
+
+
+def checkpoint(
+    iterations: int,
+    seconds: float,
+    passes: float,
+    best: dict[str, float],
+    last: tuple[float, float],
+    assumed: bool = False,
+) -> dict[str, Any]:
+    """A record of `history`, from the `best` bounds and gap, and the `last` step's own bounds."""
+    work = {"iterations": iterations, "seconds": seconds, "passes": passes}
+    return work | best | {"last_primal": last[0], "last_dual": last[1], "passes_assumed": assumed}
 
 
 def _no_proof(certificate: Certificate, stopped: Stop) -> str:

@@ -11,8 +11,8 @@ take more. The rule projects on it.
 import numpy as np
 from scipy import linalg
 
-from ...arrays import Floats, Ints
-from ...compiled.compiler import bare_kernel, inline
+from ...arrays import HUGE, Floats, Ints
+from ...compiled.compiler import bare_kernel, inline, kernel
 from ...compiled.table import ABSENT, LOGISTIC, Table
 from ...problems import Problem
 from ...problems.contrasts import Contrasts
@@ -36,6 +36,11 @@ def intercept_shift(problem: Problem, scores: Floats, multipliers: Floats) -> Fl
         risk.table, a.starts, a.columns, a.values, largest, group, 1 + problem.relative
     ):
         return None
+    if K == 1 and risk.table.power == 1:
+        signs = 1.0 - 2 * risk.table.plus[risk.table.line, 0]
+        kinks, pulls = signs * risk.violations(scores)[:, 0], signs * np.asarray(a)[:, 0]
+        goal = -np.average(scores[:, 0], weights=problem.weights)
+        return np.array([along_one_score(signs, kinks, pulls, risk.table.cap.copy(), goal, 0.0)])
     # How each score moves, and last their origin: alike within a group, and summing to 0 if
     # the loss cannot tell.
     members = group[:, None] == np.unique(group[group != group[K]])
@@ -66,6 +71,27 @@ def intercept_shift(problem: Problem, scores: Floats, multipliers: Floats) -> Fl
         first, second, third, fourth = (moves[side[binding]] for side in ends)
         step = _project(goal, first - second - third + fourth, room[binding])
     return None
+
+
+@kernel
+def along_one_score(
+    signs: Floats, kinks: Floats, pulls: Floats, caps: Floats, goal: float, known: float
+) -> float:
+    """The projection for one score's hinge, whose optimal intercepts are an interval.
+
+    Row i is on its margin at the intercept `kinks[i]`. A `known` optimum stays if it is alone.
+    """
+    low, high, largest = -HUGE, HUGE, 0.0
+    for pull in pulls:
+        largest = max(largest, abs(pull))
+    for i in range(len(pulls)):
+        a, near = abs(pulls[i]), NEGLIGIBLE * min(caps[i], largest)
+        is_used, is_open = a > near, a < (1 - NEGLIGIBLE) * caps[i]
+        if is_open if signs[i] > 0 else is_used:
+            low = max(low, kinks[i])
+        if is_used if signs[i] > 0 else is_open:
+            high = min(high, kinks[i])
+    return min(max(goal, low), high) if low < high else known
 
 
 @inline

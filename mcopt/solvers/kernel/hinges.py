@@ -4,25 +4,19 @@ A `Problem` and a driver for each would cost more than its steps, and would hold
 lock. Here a column's whole path is one compiled call, one product, and one call of the checker.
 """
 
-import math
-from typing import Any
-
 import numpy as np
 
-from ...arrays import HUGE, Floats, Ints
+from ...arrays import Floats, Ints
 from ...compiled.compiler import kernel
 from ...problems.kernels.cache import Maker
 from ...problems.kernels.gram import Gram
 from ...proofs import bounds, kernels
-from ...proofs.rounding import up
-from ..certifying.intercept import NEGLIGIBLE
+from ..certifying.intercept import along_one_score
 from ..clock import Clock
-from ..solution import Kept, KernelSolution, Solution
+from ..solution import Kept, KernelSolution, Solution, checkpoint, verdict
 from . import exchange, opening
 from .block import Progress
-from .exchange import CAP, HIGH, LOW, SIGN, G, Lines, U
-
-TOL = 1e-6  # the default, as in `solve`
+from .exchange import CAP, HIGH, LOW, G, Lines, U
 
 
 def hinge_path(
@@ -45,25 +39,26 @@ def hinge_path(
     seconds, n_given = clock.seconds() / count, gram.source.data.shape[0]
     for c, (primal, dual) in enumerate(proved.tolist()):
         gap, support = bounds.relative_gap(primal, dual), gram.rows[alpha[c] > 0]
-        outcome = {"primal": primal, "dual": dual, "gap": gap, "iterations": 1, "seconds": seconds}
-        last = {"last_primal": primal, "last_dual": dual, "passes_assumed": False}
-        point = coef[c : c + 1], b[c : c + 1]
+        proven, point = (
+            {"primal": primal, "dual": dual, "gap": gap},
+            (coef[c : c + 1], b[c : c + 1]),
+        )
         solution = KernelSolution(
-            *point,
-            radius=up(math.sqrt(2 * abs(primal - dual))),
-            status="optimal" if gap <= tol else "limit",
-            stopped="tol" if gap <= tol else "finished",
-            tol=tol,
+            **proven | verdict(primal, dual, gap, tol, convexity=1.0),
+            coef=point[0],
+            intercept=point[1],
             support=support,
             kept=Kept(gram.rows, n_given, alpha[c], slacks[c], scores[c, :, None]),
             solver="kernel",
-            history=[outcome | last | {"passes": len(support) / n}],
+            stopped="tol" if gap <= tol else "finished",
+            iterations=1,
+            seconds=seconds,
+            history=[checkpoint(1, seconds, len(support) / n, proven, (primal, dual))],
             prices=[],
             last=point,
-            **outcome,
         )
         solutions.append(solution)
-        if not gap <= tol:
+        if solution.status != "optimal":
             break
     return solutions
 
@@ -88,9 +83,10 @@ def _follow(
     for k in range(len(at)):
         plus[k] = signs[k] < 0
     state = exchange.loaded(len(lines.rows), at, plus, ones, weights, 1, zeros, zeros, diagonal)
+    caps, kinks, total = np.empty(len(at)), np.empty(len(at)), weights.sum()
     for c in range(len(Cs)):
         for k, r in enumerate(at):  # the last multipliers stay feasible
-            state[CAP, r] = Cs[c] * weights[k]
+            state[CAP, r] = caps[k] = Cs[c] * weights[k]
             state[HIGH if signs[k] > 0 else LOW, r] = signs[k] * state[CAP, r]
             exchange.shift(state, r, 0.0)
         stretch = opening.STRETCH * min(tol, 1e-2)
@@ -101,23 +97,11 @@ def _follow(
         if factor == 1 and dearest > mass and progress.gap <= tol * progress.dual:
             # The estimate has priced a violation as if the weights would be stretched.
             factor += opening.settle(state, lines, maker, progress, 0.0, stretch)
+        goal = 0.0  # the intercept at which the scores' weighted mean is zero
         for k, r in enumerate(at):
-            pulls[c, k], coef[c, k] = state[U, r], factor * state[U, r]
-        b[c] = factor * _intercept(state, at, weights, progress.intercept)
+            pulls[c, k], coef[c, k], kinks[k] = state[U, r], factor * state[U, r], state[G, r]
+            goal += weights[k] / total * (kinks[k] - signs[k])
+        b[c] = factor * along_one_score(signs, kinks, pulls[c], caps, goal, progress.intercept)
         if not progress.gap <= opening.AIM * tol * progress.dual:
             return c + 1
     return len(Cs)
-
-
-@kernel
-def _intercept(state: Floats, at: Ints, weights: Floats, b: float) -> Any:
-    """`b` or, if a range is optimal, the one that `certifying.intercept` would pick."""
-    low, high, largest, total, whole = -HUGE, HUGE, 0.0, 0.0, 0.0
-    for r in at:
-        largest = max(largest, abs(state[U, r]))
-    for k, r in enumerate(at):
-        u, g, near = state[U, r], state[G, r], NEGLIGIBLE * min(state[CAP, r], largest)
-        low = max(low, g) if u < state[HIGH, r] - near else low
-        high = min(high, g) if u > state[LOW, r] + near else high
-        total, whole = total + weights[k] * (g - state[SIGN, r]), whole + weights[k]
-    return min(max(total / whole, low), high) if low < high else b
