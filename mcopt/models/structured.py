@@ -220,7 +220,11 @@ class ChainPredictor(StructuredPredictor):
 
     def _scores(self, X: Any) -> tuple[Array, Array]:
         (matrix, starts), K = stacked(X, "position", self.n_features), len(self.classes)
-        return matrix @ self.coef[: -K * K].reshape(K, -1).T, starts
+        W = self.coef[: -K * K].reshape(K, -1)
+        if sparse.issparse(matrix) and matrix.nnz < W.shape[1]:  # the product copies its weights
+            used = np.unique(matrix.indices)
+            matrix, W = matrix[:, used], W[:, used]
+        return matrix @ W.T, starts
 
     def _steps(self, starts: Array) -> Iterator[Array]:
         """The rows that follow another, in batches: many chains advance one position together."""

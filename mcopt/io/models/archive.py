@@ -39,8 +39,10 @@ def save(model: Any, path: PathLike) -> None:
     if model.temperature:
         header["temperature"] = model.temperature
     arrays[_HEADER] = np.frombuffer(json.dumps(header, allow_nan=False).encode(), np.uint8)
+    # Unused features leave zeros, which pack well. Other weights do not, and would only take time.
+    is_mostly_zero = sum(2 * np.count_nonzero(one) - one.size for one in arrays.values()) < 0
     with atomic_write(Path(path).expanduser()) as file:
-        np.savez(file, **arrays)
+        (np.savez_compressed if is_mostly_zero else np.savez)(file, **arrays)
 
 
 def load(path: PathLike) -> Model:
