@@ -85,12 +85,16 @@ def run(args: argparse.Namespace) -> int:
     model = io.Model(data.schema, tuple(steps), estimator.predictor_, data.spelling, temperature)
     if args.output:
         io.save(model, args.output)
+    if hasattr(estimator, "training_error_") and args.class_weight is None:
+        accuracy = 1 - estimator.training_error_  # to predict a kernel's rows can outlast its fit
+    else:
+        accuracy = float(estimator.score(X, data.y, weights))
     record = {
         "learner": name,
         "rows": len(data.y),
         "features": data.schema.features,
         "classes": len(model.classes_),
-        "training_accuracy": kernels.training_accuracy(estimator, X, data.y, weights),
+        "training_accuracy": accuracy,
         **({"support_vectors": len(estimator.support_)} if args.kernel and not kernel_map else {}),
         **_certificate(estimator, seconds),
         **({"temperature": temperature} if temperature else {}),

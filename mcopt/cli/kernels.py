@@ -3,9 +3,6 @@
 import argparse
 from typing import Any
 
-import numpy as np
-
-from ..models.base import best_class
 from ..models.kernel import KERNELS
 from . import options
 
@@ -39,18 +36,6 @@ def add(parser: argparse.ArgumentParser) -> Any:
     add("--coef0", type=float, help="the poly kernel's constant term (default: 0)")
     add("--cache-size", type=float, metavar="MB", help="for kernel values (default: 500)")
     return group
-
-
-def training_accuracy(estimator: Any, X: Any, y: Any, weights: Any) -> float:
-    """A kernel model has its training rows' scores, and to predict them could outlast its fit."""
-    options = estimator.get_params()
-    if options.get("kernel") is None or options["class_weight"] is not None:
-        return float(estimator.score(X, y, weights))
-    if hasattr(estimator, "training_error_"):
-        return float(1 - estimator.training_error_)
-    kept = estimator.solution_.kept
-    right = estimator.classes_.take(best_class(kept.scores)) == y[kept.rows]
-    return float(np.average(right, weights=None if weights is None else weights[kept.rows]))
 
 
 def given(args: argparse.Namespace) -> dict[str, Any]:

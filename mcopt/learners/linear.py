@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
 from sklearn.utils import Tags
 
 from ..models import LinearPredictor
-from ..models.base import Array
+from ..models.base import Array, best_class
 from ..problems import Problem, binary_svm, losses, multiclass_svm, penalties, validation
 from ..solvers import Solution
 from .base import Classifier, Examples, only_if
@@ -46,6 +47,12 @@ class ConvexClassifier(Classifier, ConvexModel):
         if not isinstance(cost, Mapping):
             return cost
         return validation.cost_by_label(cost, examples.encoded(self.class_weight)[0])
+
+    def _adopt(self, problem: Problem, solution: Solution) -> Self:
+        if (scores := solution.kept.scores) is not None and problem.labels.ndim == 1:
+            wrong = best_class(scores) != problem.labels
+            self.training_error_ = float(np.average(wrong, weights=problem.weights))
+        return super()._adopt(problem, solution)
 
     def _predictor(self, problem: Problem) -> tuple[type, dict[str, Any]]:
         self.classes_, logistic = problem.classes, isinstance(problem.loss, losses.Logistic)
@@ -85,8 +92,21 @@ class BinarySVM(ConvexClassifier):
         return binary_svm(examples.features, examples.y, loss=self.loss, **options)
 
 
+class _NamedByPenalty:
+    """Makes a `LinearClassifier` with the group lasso a `GroupLassoClassifier`, and no other."""
+
+    def __new__(cls, *_: Any, **options: Any) -> Any:
+        if cls not in (LinearClassifier, GroupLassoClassifier) or "penalty" not in options:
+            return super().__new__(cls)
+        penalty = options["penalty"]
+        penalty = penalties.NAMED.get(penalty) if isinstance(penalty, str) else penalty
+        if isinstance(penalty, penalties.Penalty) and penalty.over == "columns" and penalty.l1:
+            return super().__new__(GroupLassoClassifier)
+        return super().__new__(cls) if cls is LinearClassifier else LinearClassifier(**options)
+
+
 @dataclass(eq=False, repr=False, kw_only=True)
-class LinearClassifier(ConvexClassifier):
+class LinearClassifier(ConvexClassifier, _NamedByPenalty):
     """A linear classifier with any loss and penalty, named or written in cvxpy.
 
     `loss`, `penalty`, `cost`, `constraints` and `sum_to_zero` are `mcopt.Problem`'s, and the other
@@ -129,13 +149,6 @@ class LinearClassifier(ConvexClassifier):
     ) -> Examples:
         return dataclasses.replace(super()._examples(X, y, sample_weight), row_data=row_data)
 
-    def _adopt(self, problem: Problem, solution: Solution) -> Self:
-        if type(self) in (LinearClassifier, GroupLassoClassifier):
-            penalty = problem.penalty
-            drops = isinstance(penalty, penalties.Penalty) and penalty.over == "columns"
-            self.__class__ = GroupLassoClassifier if drops and penalty.l1 else LinearClassifier
-        return super()._adopt(problem, solution)
-
     def _problem(self, examples: Examples) -> Problem:
         return Problem(
             examples.features,
@@ -149,8 +162,9 @@ class LinearClassifier(ConvexClassifier):
         )
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class GroupLassoClassifier(LinearClassifier):
-    """The class of a `LinearClassifier` once it is fitted with the group lasso.
+    """What `LinearClassifier(penalty="group_lasso")` makes.
 
     `SelectFromModel` keeps the features with non-zero weights if `penalty` is "l1" or the class has
     "Lasso" in its name, and no tag asks for that. Otherwise it keeps those above the mean.

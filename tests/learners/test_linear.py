@@ -1,9 +1,11 @@
 """Single models on known answers, and against the same objectives in LIBSVM and LIBLINEAR."""
 
 import math
+import pickle
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 from sklearn.feature_selection import SelectFromModel
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC, LinearSVC
@@ -108,4 +110,10 @@ def test_a_selector_keeps_what_the_group_lasso_does(C, flowers):
     kept = SelectFromModel(model).fit(X, flowers[1]).get_support()
     assert (kept == model.fit(X, flowers[1]).coef_.any(axis=0)).all()
     assert not kept.all()
-    assert type(model.set_params(penalty="l2").fit(X, flowers[1])) is mcopt.LinearClassifier
+    assert (
+        kept == SelectFromModel(pickle.loads(pickle.dumps(model)), prefit=True).get_support()
+    ).all()
+    ridge = clone(model.set_params(penalty="l2"))
+    assert (type(ridge), ridge.C) == (mcopt.LinearClassifier, C)
+    again = SelectFromModel(ridge.set_params(penalty="group_lasso")).fit(X, flowers[1])
+    assert (kept == again.get_support()).all()
