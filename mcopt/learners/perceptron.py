@@ -1,6 +1,8 @@
 """The perceptron: binary, multiclass through Kesler's update, or over structured outputs."""
 
+import math
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -18,6 +20,10 @@ from ..solvers.online import Sums, Visits
 from .base import Classifier, Examples, ShortfallWarning, seed_of
 from .structured import score, structured_tags, take_weights
 
+# A structure's default patience. A tagger's accuracy peaks within about ten passes, and then falls.
+# Few examples are cheap, and their count of mistakes is noisy, so they get so many visits in all.
+PATIENT_PASSES, PATIENT_VISITS = 10, 100_000
+
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Perceptron(Classifier):
@@ -29,6 +35,8 @@ class Perceptron(Classifier):
     intercept: "penalized" (a constant feature 1) or "none".
     average: predict with the mean of the weights after every visit to a row.
     max_iter: the most passes. Training ends sooner after a pass with no update.
+    patience: it also gives up after this many passes in which the updates of a pass have not
+        halved. By default it never does; with a structure, after 10, or 100,000 visits if more.
     shuffle: visit the rows in a new order in each pass, drawn from `random_state`.
     structure: as in `mcopt.structured`. Then X and y have an entry for each example, a mistake adds
         the right output's features and takes away the best other's, and there is no intercept.
@@ -42,12 +50,13 @@ class Perceptron(Classifier):
     intercept: str = "penalized"
     average: bool = False
     max_iter: int = 1000
+    patience: int | None = None
     shuffle: bool = True
     keep_updates: bool = False
     random_state: Any = 0
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Make passes over the rows until one needs no update, or warn at `max_iter`."""
+        """Make passes over the rows until one needs no update, or warn at a limit."""
         if self.structure is not None:
             return self._fit_structured(X, y)
         return self._fit(self._examples(X, y))
@@ -66,38 +75,52 @@ class Perceptron(Classifier):
     def _passes_rows_on(self) -> bool:
         return self.structure is not None
 
-    def _options(self) -> tuple[str, int, np.random.Generator]:
-        mode = validation.one_of(self.intercept, "a perceptron's intercept", ("penalized", "none"))
-        max_iter = validation.count(self.max_iter, "max_iter")
+    def _check_options(self) -> None:
+        validation.one_of(self.intercept, "a perceptron's intercept", ("penalized", "none"))
+        validation.count(self.max_iter, "max_iter")
+        if self.patience is not None:
+            validation.count(self.patience, "patience")
         for name in ("average", "shuffle", "keep_updates"):
             if getattr(self, name) not in (False, True):
                 raise ValueError(f"{name} must be True or False, not {getattr(self, name)!r}")
-        return mode, max_iter, np.random.default_rng(seed_of(self.random_state))
+
+    def _train(self, one_pass: Callable[[Ints, int], int], rows: Ints, patience: float) -> int:
+        """Call `one_pass(order, visits so far)`, which counts its updates. Returns the visits."""
+        rng, patience = np.random.default_rng(seed_of(self.random_state)), self.patience or patience
+        self.n_iter_, self.n_updates_, self.converged_ = 0, 0, False
+        mark, marked = math.inf, 0  # the count when it last halved, and that pass
+        while self.n_iter_ < min(self.max_iter, marked + patience) and not self.converged_:
+            order = rng.permutation(rows) if self.shuffle else rows
+            count = one_pass(order, self.n_iter_ * len(rows))
+            self.n_iter_, self.n_updates_ = self.n_iter_ + 1, self.n_updates_ + count
+            self.converged_ = count == 0
+            if count <= mark / 2:
+                mark, marked = count, self.n_iter_
+        return self.n_iter_ * len(rows)
 
     def _fit_structured(self, X: Any, y: Any) -> Self:
         """The problem only reads the examples, and is never solved."""
         self._forget()
-        _, max_iter, rng = self._options()
+        self._check_options()
         if self.keep_updates:
             raise ValueError("keep_updates lists rival classes, so it does not take a structure")
         problem = structured(X, y, self.structure)
         sums, n = Sums(problem.risk, np.zeros(problem.shape), with_cost=False), len(problem.rows)
-        ones, mistakes, n_updates = np.ones(n), np.empty(n), 0
-        for passes in range(max_iter):
-            order = rng.permutation(n) if self.shuffle else np.arange(n)
-            dates = np.arange(passes * n, (passes + 1) * n, dtype=float) * bool(self.average)
+        ones, mistakes = np.ones(n), np.empty(n)
+
+        def one_pass(order: Ints, date: int) -> int:
+            dates = np.arange(date, date + n, dtype=float) * bool(self.average)
             sums.visit(Visits(order, np.arange(n + 1), ones, dates, ones, ones, mistakes))
-            n_updates += (count := int(mistakes.sum()))
-            if count == 0:
-                break
-        self.n_iter_, self.n_updates_, self.converged_ = passes + 1, n_updates, count == 0
-        take_weights(self, problem, sums.weights(sums.total - sums.lag / (self.n_iter_ * n))[0])
+            return int(mistakes.sum())
+
+        visits = self._train(one_pass, np.arange(n), max(PATIENT_PASSES, PATIENT_VISITS // n))
+        take_weights(self, problem, sums.weights(sums.total - sums.lag / visits)[0])
         return self._warned()
 
     def _fit(self, examples: Examples) -> Self:
         if self.structure is not None:
             raise ValueError("a perceptron with a structure cannot be part of a decomposition")
-        mode, max_iter, rng = self._options()
+        self._check_options()
         classes, examples = examples.encoded()
         rows, features = np.flatnonzero(examples.weights), examples.features
         K, n = len(classes) if len(classes) > 2 else 1, len(rows)
@@ -105,24 +128,23 @@ class Perceptron(Classifier):
         # The mean of T iterates is W - lag / T, where `lag` sums each update times its date.
         W, lag = features.zeros(K), features.zeros(K)
         b, b_lag = np.zeros(K), np.zeros(K)
-        rivals, updates, n_updates = np.empty(n, np.int64), [], 0
-        for passes in range(max_iter):
-            order = rng.permutation(rows) if self.shuffle else rows
+        updates: list[Ints] = []
+        rivals, constant = np.empty(n, np.int64), float(self.intercept == "penalized")
+
+        def one_pass(order: Ints, date: int) -> int:
             count = _one_pass(
-                features.packed, examples.y, order, float(mode == "penalized"), bool(self.average),
-                float(passes * n), W, b, lag, b_lag, rivals,
+                features.packed, examples.y, order, constant, bool(self.average), float(date),
+                W, b, lag, b_lag, rivals,
             )  # fmt: skip
-            n_updates += count
             if self.keep_updates:
                 updates.append(np.column_stack([order, rivals])[rivals >= 0])
-            if count == 0:
-                break
+            return count
 
-        self.n_iter_, self.n_updates_, self.converged_ = passes + 1, n_updates, count == 0
+        visits = self._train(one_pass, rows, math.inf)
         if self.keep_updates:
             self.updates_ = np.concatenate(updates)
         if self.average:
-            W, b = W - lag / (self.n_iter_ * n), b - b_lag / (self.n_iter_ * n)
+            W, b = W - lag / visits, b - b_lag / visits
         self.classes_, self.n_features_in_ = classes, features.shape[1]
         self.predictor_ = LinearPredictor(classes, W, b)
         return self._warned()
@@ -136,9 +158,12 @@ class Perceptron(Classifier):
     def _shortfall(self) -> str | None:
         if self.converged_:
             return None
+        is_early = self.n_iter_ < self.max_iter
         return (
-            f"{self.n_updates_:,} updates in max_iter={self.max_iter} passes and no clean pass: "
-            "the data may not be linearly separable"
+            f"{self.n_updates_:,} updates in {'' if is_early else 'max_iter='}{self.n_iter_} "
+            "passes and no clean pass: the data may not be linearly separable"
+            + "; a greater patience= goes on"
+            * is_early
         )
 
 

@@ -62,3 +62,10 @@ def test_a_free_intercept_is_refused(apart):
         Perceptron(intercept="free").fit(*apart)
     with pytest.raises(ValueError, match="average must be"):
         Perceptron(average=10).fit(*apart)
+
+
+@pytest.mark.parametrize(("patience", "passes"), [(None, 1000), (4, 5)])
+def test_it_gives_up_early_only_on_request(patience, passes):
+    rng = np.random.default_rng(0)
+    with pytest.warns(mcopt.LimitWarning, match=f"{passes} passes"):
+        Perceptron(patience=patience).fit(rng.normal(size=(300, 2)), np.arange(300) % 3)

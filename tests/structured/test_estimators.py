@@ -160,3 +160,26 @@ def test_a_problem_keeps_its_own_copy():
     before = problem.objective(w)
     X[0][:], y[0][:] = 7, 2
     assert problem.objective(w) == before
+
+
+def test_a_perceptron_gives_up_on_many_inseparable_examples_unless_told_to_go_on():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(10_000, 2, 2)), rng.integers(2, size=(10_000, 2))
+    with pytest.warns(mcopt.LimitWarning, match="in 11 passes .* a greater patience"):
+        mcopt.Perceptron(structure="chain").fit(X, y)
+    with pytest.warns(mcopt.LimitWarning, match="max_iter=30 passes"):
+        mcopt.Perceptron(structure="chain", max_iter=30, patience=30).fit(X, y)
+    with pytest.warns(mcopt.LimitWarning, match="max_iter=1000 passes"):
+        mcopt.Perceptron(structure="chain").fit(X[:50], y[:50])
+
+
+def test_hashed_features_that_no_row_uses_change_no_score_and_take_no_room(tmp_path):
+    X, y = examples.chains(n=12, noise=0.1)
+    wide = [sparse.hstack([sparse.csr_array((len(x), 2**16)), x], format="csr") for x in X]
+    narrow, model = (mcopt.StructuredClassifier(tol=1e-10).fit(rows, y) for rows in (X, wide))
+    mcopt.save(model, tmp_path / "model")
+    assert (tmp_path / "model").stat().st_size < model.coef_.nbytes / 100
+    loaded = mcopt.load(tmp_path / "model").predictor
+    assert np.array_equal(loaded.coef, model.coef_)
+    scores = np.vstack(loaded.decision_function(wide))
+    assert np.allclose(scores, np.vstack(narrow.decision_function(X)), atol=1e-3)
