@@ -102,6 +102,10 @@ class Estimator(BaseEstimator):
 
     def _matrix(self, X: Any, reset: bool = True) -> Matrix:
         """Return X as numbers. Record its width and names or, without `reset`, check them."""
+        if reset and type(X) is np.ndarray and X.dtype == float and X.ndim == 2 and X.size:
+            self.__dict__.pop("feature_names_in_", None)
+            self.n_features_in_ = X.shape[1]
+            return X  # as scikit-learn would, in longer than a small fit takes
         X = frames.collected(X)
         # scikit-learn keeps a pandas frame of sparse columns sparse.
         if frames.frame_of(X) is None or hasattr(X, "sparse"):
@@ -150,6 +154,9 @@ class Model(Estimator):
         return self._read_y(y, n_rows), validation.as_weights(sample_weight, n_rows)
 
     def _read_y(self, y: Any, n_rows: int) -> Array:
+        is_plain = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuU"
+        if is_plain and 2 * len(validation.encode_labels(y, n_rows)[0]) <= n_rows:
+            return y  # type: ignore[no-any-return]  # scikit-learn would not even warn
         y = frames.as_labels(y)
         labels = column_or_1d(y, warn=True)
         # A list is checked as it is: among text, NaN has by now become the class "nan".

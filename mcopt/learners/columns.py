@@ -4,7 +4,7 @@ import contextlib
 import copy
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,9 +13,10 @@ from joblib import Parallel, delayed, effective_n_jobs
 from joblib.parallel import get_active_backend
 
 from ..compiled.threads import MOST_PARTS, available, in_parallel, own_threads
-from ..models import Decoder
+from ..models import CodePredictor, Decoder
 from ..models.base import Array, best_class, in_blocks
 from ..problems import Features, NotSeparableError
+from ..proofs.blocks import Deferred, by_blocks
 from ..solvers import Solution
 from ..solvers.clock import Clock, ProgressBar
 from .base import Examples
@@ -54,13 +55,14 @@ class Columns:
         is_rest = len(plus) == 1 < len(minus) == len(self.classes) - 1
         return f"column {s}: {_listed(plus)} against {'the rest' if is_rest else _listed(minus)}"
 
-    def each(self, job: Callable[..., Any], extras: Iterable[Any], n_jobs: int | None) -> list[Any]:
+    def each(self, job: Callable[..., Any], extras: Sequence[Any], n_jobs: int | None) -> list[Any]:
         """Return `job(self, s, extra)` for each column s, with a column's name on its errors."""
         clock, bar, results = Clock(), ProgressBar("columns", None), {}
 
         def record(s: int, result: Any) -> None:
             results[s] = result
-            bar.say(clock.seconds(), f"{len(results):,} of {len(self):,} done")
+            done = len(results) * len(self) // len(extras)  # a job may be a block of columns
+            bar.say(clock.seconds(), f"{done:,} of {len(self):,} done")
 
         with contextlib.closing(bar):
             if n_jobs is None and self._are_small():
@@ -106,7 +108,14 @@ class Columns:
             return self._verdicts(decoder, decoder._scores(block), rows)
 
         verdicts = np.zeros((len(self.examples.y), 2))
-        verdicts[kept] = in_blocks(judge, kept, decoder._width)
+        if type(decoder) is CodePredictor:
+            X = X if len(kept) == len(verdicts) else X.take(kept)
+            scores = Deferred(X, decoder.coef, decoder.intercept)
+            with own_threads():  # BLAS's would spin on, and take a core from the next fit
+                each = by_blocks(lambda rows, s: self._verdicts(decoder, s, kept[rows]), scores)
+            verdicts[kept] = np.concatenate(each)
+        else:
+            verdicts[kept] = in_blocks(judge, kept, decoder._width)
         return self._averages(verdicts)
 
     def _verdicts(self, decoder: Decoder, scores: Array, rows: Array) -> Array:
@@ -116,8 +125,8 @@ class Columns:
         return np.column_stack([wrong, book.error_bounds(scores, labels, rule)])
 
     def _averages(self, verdicts: Array) -> tuple[float, float]:
-        rows = np.flatnonzero(self.examples.weights)
-        error, bound = np.average(verdicts[rows], 0, self.examples.weights[rows])
+        weights = self.examples.weights
+        error, bound = np.einsum("i,ij", weights, verdicts) / weights.sum()
         return float(error), float(bound)
 
 

@@ -21,6 +21,7 @@ from .columns import Columns
 from .convex import SVM_OPTIONS
 from .kernel_columns import KernelColumns, fitted
 from .linear import BinarySVM, ConvexClassifier, LinearClassifier
+from .plain_columns import PlainColumns
 from .support import Support
 
 LOSSES = ("hinge", "squared_hinge", "binary_logistic")
@@ -86,8 +87,9 @@ class Decomposition(foreign.Wrapper, ConvexClassifier):
 
     @cached_property
     def estimators_(self) -> list[Any]:
-        """Each column's classifier. With a kernel they are made when first asked for."""
-        support = Support.held_by(self.predictor_, self.support_)
+        """Each column's classifier. Those of the built-in SVM may wait until they are asked for."""
+        is_linear = type(self.predictor_) is CodePredictor
+        support = None if is_linear else Support.held_by(self.predictor_, self.support_)
         return [fitted(self._blank, solution, support) for solution in self.solutions_]
 
     def _template(self, examples: Examples) -> Any:
@@ -128,6 +130,8 @@ class Decomposition(foreign.Wrapper, ConvexClassifier):
 
     def _fit(self, examples: Examples, last: list[Solution] | None = None) -> Self:
         columns, rule = self._columns(examples)
+        if not last and PlainColumns.takes(columns):
+            return self._fit_plain(PlainColumns(**vars(columns)), rule)
         starts = last if last and len(last) == len(columns) else [None] * len(columns)
         return self._assemble(columns, rule, columns.each(type(columns).fit, starts, self.n_jobs))
 
@@ -180,17 +184,36 @@ class Decomposition(foreign.Wrapper, ConvexClassifier):
         self.predictor_ = predictor
         return self
 
+    def _fit_plain(self, columns: PlainColumns, rule: Decoding) -> Self:
+        found, supported = columns.solutions(self.n_jobs), np.zeros(len(columns.examples.y), bool)
+        coef = np.array([one.coef[0] for one in found], order="F")
+        intercept = np.concatenate([one.intercept for one in found])
+        predictor = CodePredictor(columns.classes, columns.code, rule, coef, intercept)
+        for one in found:
+            supported[one.support] = True
+        self.training_error_, self.error_bound_ = columns.error_and_bound(predictor)
+        return self._keep_columns(columns, predictor, found, np.flatnonzero(supported))
+
     def _assemble_expansion(self, columns: KernelColumns, rule: Decoding, found: list[Any]) -> Self:
         support = Support.of(columns.examples.features.source, found)
         coef = support.stacked([(one.kept.rows, binary.one_score(one.held)) for one in found])
         intercept = np.array([binary.one_score(one.intercept) for one in found])
         parts = columns.classes, columns.code, rule, coef, intercept, self._gives_probabilities()
-        self.predictor_ = predictor = KernelCodePredictor(*parts, **support.fields)
-        self.classes_, self.code_ = columns.classes, predictor.code
-        self.solutions_, self.support_, self._blank = found, support.rows, columns.blank
+        predictor = KernelCodePredictor(*parts, **support.fields)
+        self.training_error_, self.error_bound_ = columns.training_errors(predictor, found, support)
+        return self._keep_columns(columns, predictor, found, support.rows)
+
+    def _keep_columns(
+        self,
+        columns: KernelColumns | PlainColumns,
+        predictor: Decoder,
+        found: list[Solution],
+        support: Array,
+    ) -> Self:
+        self.predictor_, self.classes_, self.code_ = predictor, columns.classes, predictor.code
+        self.solutions_, self.support_, self._blank = found, support, columns.blank
         self.n_features_in_ = predictor.n_features
         self.n_iter_ = max(one.iterations for one in found)
-        self.training_error_, self.error_bound_ = columns.training_errors(predictor, found, support)
         if any(one.status == "limit" for one in found):
             self._warn_of_limits(columns, self.estimators_)
         return self

@@ -121,7 +121,7 @@ class KernelColumns(Columns):
         return self._averages(verdicts)
 
 
-def fitted(blank: Any, solution: Solution, support: Support) -> Any:
+def fitted(blank: Any, solution: Solution, support: Support | None) -> Any:
     """The estimator of one column."""
     model = copy.copy(blank)
     model.solution_, model.solutions_ = solution, [solution]

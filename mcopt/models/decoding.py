@@ -97,11 +97,22 @@ class Codebook:
     """A code as two sparse sign patterns, so that decoding needs no n x K x L array."""
 
     def __init__(self, code: Array) -> None:
-        self.code = code
-        self.positive = sparse.csr_array(code > 0, dtype=float)
-        self.negative = sparse.csr_array(code < 0, dtype=float)
-        self.signs = self.positive - self.negative
-        self.used = np.count_nonzero(code, axis=1)
+        self.code, self.used = code, np.count_nonzero(code, axis=1)
+
+    @cached_property
+    def positive(self) -> sparse.csr_array:
+        """Ones where the code is +1."""
+        return sparse.csr_array(self.code > 0, dtype=float)
+
+    @cached_property
+    def negative(self) -> sparse.csr_array:
+        """Ones where it is -1."""
+        return sparse.csr_array(self.code < 0, dtype=float)
+
+    @cached_property
+    def signs(self) -> sparse.csr_array:
+        """The code itself."""
+        return sparse.csr_array(self.code, dtype=float)
 
     def check_scores(self, scores: ArrayLike) -> Array:
         """Return scores as a finite n x L array."""
@@ -152,15 +163,14 @@ class Codebook:
         A rival at most as far as the true row forces the true row's distance up to `rho loss(0)`.
         """
         decoding = VOTINGS.get(rule, rule) if isinstance(rule, str) else rule
-        loss, own, used = loss_of(decoding), self.signs[labels], self.used[labels]
-        examples = np.repeat(np.arange(len(scores)), used)
-        margins = own.data * scores[examples, own.indices]
-        total = np.bincount(examples, _apply(loss, margins), len(scores))
+        loss, used = loss_of(decoding), self.used[labels]
+        distance = _apply(loss, self.code[labels] * scores).sum(axis=1)
+        at_zero = _apply(loss, np.zeros(1))[0]
         if decoding == "loss_weighted":
-            distance, floor = total / np.maximum(used, 1), self._least_opposed_share
+            distance = (distance - (scores.shape[1] - used) * at_zero) / np.maximum(used, 1)
+            floor = self._least_opposed_share
         else:
-            at_zero = _apply(loss, np.zeros(1))[0]
-            distance, floor = total + (scores.shape[1] - used) * at_zero, self._rho * at_zero
+            floor = self._rho * at_zero
             if callable(decoding):
                 right, wrong = _apply(loss, scores), _apply(loss, -scores)
                 convex = (right + wrong >= 2 * at_zero * (1 - 1e-12)).all()

@@ -10,6 +10,7 @@ import numpy as np
 from ..arrays import Floats, Ints
 from ..problems.description import spread
 from ..problems.penalties import NONE
+from ..proofs.bounds import relative_gap
 from ..proofs.rounding import up
 from .certifying.certificate import Certificate
 
@@ -118,6 +119,37 @@ class Solution:
             support=support,
             prices=certificate.prices,
             **run,
+        )
+
+    @classmethod
+    def of_column(
+        cls,
+        point: tuple[Floats, Floats],
+        proved: tuple[float, float],
+        tol: float,
+        kept: Kept,
+        effort: tuple[str, int, float, float],
+    ) -> "Solution":
+        """A binary SVM's, proved once and without the driver.
+
+        `effort` is its solver, iterations, seconds and passes.
+        """
+        (primal, dual), (solver, iterations, seconds, passes) = proved, effort
+        gap = relative_gap(primal, dual)
+        bounds: dict[str, Any] = {"primal": primal, "dual": dual, "gap": gap}
+        return cls(
+            coef=point[0],
+            intercept=point[1],
+            **bounds | verdict(primal, dual, gap, tol, convexity=1.0),
+            stopped="tol" if gap <= tol else "finished",
+            support=kept.rows[kept.multipliers != 0],
+            kept=kept,
+            solver=solver,
+            iterations=iterations,
+            seconds=seconds,
+            history=[checkpoint(iterations, seconds, passes, bounds, proved)],
+            prices=[],
+            last=point,
         )
 
     def __repr__(self) -> str:

@@ -10,10 +10,10 @@ from ...arrays import Floats, Ints
 from ...compiled.compiler import kernel
 from ...problems.kernels.cache import Maker
 from ...problems.kernels.gram import Gram
-from ...proofs import bounds, kernels
+from ...proofs import kernels
 from ..certifying.intercept import along_one_score
 from ..clock import Clock
-from ..solution import Kept, KernelSolution, Solution, checkpoint, verdict
+from ..solution import Kept, KernelSolution, Solution
 from . import exchange, opening
 from .block import Progress
 from .exchange import CAP, HIGH, LOW, G, Lines, U
@@ -38,25 +38,10 @@ def hinge_path(
     solutions: list[Solution] = []
     seconds, n_given = clock.seconds() / count, gram.source.data.shape[0]
     for c, (primal, dual) in enumerate(proved.tolist()):
-        gap, support = bounds.relative_gap(primal, dual), gram.rows[alpha[c] > 0]
-        proven, point = (
-            {"primal": primal, "dual": dual, "gap": gap},
-            (coef[c : c + 1], b[c : c + 1]),
-        )
-        solution = KernelSolution(
-            **proven | verdict(primal, dual, gap, tol, convexity=1.0),
-            coef=point[0],
-            intercept=point[1],
-            support=support,
-            kept=Kept(gram.rows, n_given, alpha[c], slacks[c], scores[c, :, None]),
-            solver="kernel",
-            stopped="tol" if gap <= tol else "finished",
-            iterations=1,
-            seconds=seconds,
-            history=[checkpoint(1, seconds, len(support) / n, proven, (primal, dual))],
-            prices=[],
-            last=point,
-        )
+        kept = Kept(gram.rows, n_given, alpha[c], slacks[c], scores[c, :, None])
+        effort = "kernel", 1, seconds, int(np.count_nonzero(alpha[c])) / n
+        point = coef[c : c + 1], b[c : c + 1]
+        solution = KernelSolution.of_column(point, (primal, dual), tol, kept, effort)
         solutions.append(solution)
         if solution.status != "optimal":
             break

@@ -1,0 +1,155 @@
+"""Binary SVMs that differ only in their labels, as the columns of a decomposition do.
+
+On small data a driver, a certificate and their products would cost each column more than its
+steps. So each is solved unproven, and a block of them is then proved at once (`proofs/columns`).
+Any that this leaves short of `tol` goes on through `solve`, which knows what else to try.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from ...arrays import HUGE, Floats, Ints
+from ...compiled.compiler import kernel
+from ...compiled.rows import Dense
+from ...compiled.table import Table
+from ...compiled.threads import own_threads
+from ...problems import Problem
+from ...proofs import columns
+from ..certifying.intercept import along_one_score
+from ..clock import Clock
+from ..design import Design
+from ..newton import Newton
+from ..newton.method import FINEST_GAP, SMALL
+from ..protocol import Run
+from ..solution import Kept, Solution
+from ..solving import solve
+from .few_features import minimise
+
+FEW = 64  # features, up to which Newton's steps alone are about as fast as coordinate ascent
+AIM = 0.5  # of `tol`
+MOST_ITERATIONS, MOST_PASSES = 2000, 300  # without a certificate; few ordinary columns need more
+USEFUL = 0.1  # the gap within which a column that is short makes a good start
+
+
+class Effort(NamedTuple):
+    """Who found a column's answer, and with how much work."""
+
+    solver: str
+    iterations: int
+    passes: float
+
+
+class Found(NamedTuple):
+    """A line of each for every column, and nothing proved."""
+
+    coef: Floats
+    intercept: Floats
+    multipliers: Floats
+    efforts: list[Effort]
+
+
+def has_few_features(problem: Problem) -> bool:
+    """Whether `few_features` takes its columns."""
+    X = problem.features
+    return X.shape[1] <= FEW and not (X.is_sparse or X.is_narrow)
+
+
+def shared_design(problem: Problem) -> Design:
+    """The coordinates that all its columns work in."""
+    return Design.of(problem, rotate=not has_few_features(problem))
+
+
+@own_threads()
+def solve_columns(
+    shared: Problem, signs: Ints, alone: Callable[[int], Problem], tol: float, seed: int
+) -> list[Solution]:
+    """The solutions of `shared` under each line of `signs`, where 0 leaves a row out.
+
+    `shared` is a hinge or its square, with a finite C and the default penalty. `alone(s)` states
+    column s's own problem.
+    """
+    clock, X, rows, table = Clock(), shared.features, shared.rows, shared.risk.table
+    used, free = np.flatnonzero(signs.any(axis=0)), shared.intercept == "free"
+    if len(used) < len(rows):
+        X, rows, signs, table = X.take(used), rows[used], signs.take(used, 1), table.part(used)
+    if has_few_features(shared):
+        W, b, a, efforts = _by_newton(shared_design(shared), used, signs, table, tol)
+    else:
+        W, b, a, efforts = _by_steps(alone, signs, tol, seed)
+    scores, pull = columns.products(X, W), np.empty_like(a)
+    _repair(signs, table.cap, table.power, free, scores, b, a, pull)
+    proved = columns.bounds(X, signs, table.cap, table.power, shared.intercept, W, b, scores, pull)
+    solutions, seconds = [], clock.seconds() / len(signs)
+    for s, (primal, dual) in enumerate(proved.tolist()):
+        own = slice(None) if signs[s].all() else np.flatnonzero(signs[s])
+        solver, iterations, passes = efforts[s]
+        kept = Kept(rows[own], shared.n_given, a[s, own], scores[s, own])
+        point, effort = (W[s : s + 1], b[s : s + 1]), (solver, iterations, seconds, passes)
+        solution = Solution.of_column(point, (primal, dual), tol, kept, effort)
+        if not solution.gap <= tol:
+            start = solution if solution.gap < USEFUL else None
+            solution = solve(alone(s), tol=tol, seed=seed, warm_start=start, warn=False)
+        solutions.append(solution)
+    return solutions
+
+
+def _by_newton(design: Design, used: Ints, signs: Ints, table: Table, tol: float) -> Found:
+    X, efforts = cast(Dense, design.features.take(used).packed), []
+    U, a = np.zeros((len(signs), len(design.ridge))), np.zeros(signs.shape)
+    for s, n in enumerate(np.count_nonzero(signs, axis=1).tolist()):
+        aim = min(AIM * tol, FINEST_GAP if n * design.width <= SMALL else 1.0)
+        steps, visits = minimise(
+            X, signs[s], table.cap, table.power, design.ridge, aim, U[s : s + 1], a[s]
+        )
+        efforts.append(Effort("newton", steps, visits / n))
+    U[~(np.abs(U) < HUGE)] = 0.0  # it has diverged, as the bounds will show
+    coef, intercept = design.outward(U)
+    return Found(np.ascontiguousarray(coef), intercept.copy(), a, efforts)
+
+
+def _by_steps(alone: Callable[[int], Problem], signs: Ints, tol: float, seed: int) -> Found:
+    points, a, efforts = [], np.zeros(signs.shape), []
+    for s in range(len(signs)):
+        run = Run(tol, MOST_ITERATIONS, lambda: math.inf, np.random.default_rng(seed), None, False)
+        for step in Newton(handover=0.0).steps(alone(s), run):
+            if step.converged or step.iterations >= MOST_ITERATIONS or step.passes > MOST_PASSES:
+                break
+        coef, intercept, multipliers = step.iterate()
+        a[s, signs[s] != 0] = np.ravel(multipliers)
+        points.append((coef, intercept))
+        efforts.append(Effort(step.solver or "newton", step.iterations, step.passes))
+    coef, intercept = map(np.concatenate, zip(*points, strict=True))
+    return Found(np.ascontiguousarray(coef), intercept, a, efforts)
+
+
+@kernel
+def _repair(
+    signs: Ints,
+    cap: Floats,
+    power: int,
+    free: bool,
+    scores: Floats,
+    b: Floats,
+    a: Floats,
+    pull: Floats,
+) -> None:
+    """Make the multipliers feasible and balanced, and apply the rule for a free intercept."""
+    own, kinks, caps = np.empty(len(cap)), np.empty(len(cap)), np.empty(len(cap))
+    for s in range(len(a)):
+        plus = minus = total = moment = 0.0
+        for i in range(len(cap)):
+            sign, most = signs[s, i], cap[i] if power == 1 else math.inf
+            a[s, i] = value = min(a[s, i], most) if a[s, i] > 0 else 0.0
+            plus, minus = plus + value * (sign > 0), minus + value * (sign < 0)
+            own[i], kinks[i], caps[i] = sign, sign - scores[s, i], cap[i] * (sign != 0)
+            total, moment = total + caps[i], moment + caps[i] * scores[s, i]
+        if free and power == 1:
+            b[s] = along_one_score(own, kinks, a[s], caps, -moment / total, b[s])
+        kept_plus = minus / plus if free and plus > minus else 1.0
+        kept_minus = plus / minus if free and minus > plus else 1.0
+        for i in range(len(cap)):
+            a[s, i] *= kept_plus if own[i] > 0 else kept_minus
+            pull[s, i] = own[i] * a[s, i]
