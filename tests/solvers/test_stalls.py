@@ -6,9 +6,12 @@ from scipy import sparse
 
 import mcopt
 from benchmarks.stalls import table
+from mcopt.problems.listed import Listed
+from mcopt.solvers.ascent.rerouting import rerouted
 from mcopt.solvers.design import Design
 from mcopt.solvers.newton import reduced
 from mcopt.solvers.outliers import row_lengths
+from mcopt.solvers.protocol import Iterate, Step
 from tests.solvers.test_newton import text
 
 pytestmark = pytest.mark.filterwarnings("error::mcopt.LimitWarning")
@@ -47,12 +50,27 @@ def test_turning_the_full_columns_keeps_scores_and_penalty(rotate, intercept):
     assert np.sum(problem.inside_penalty(W, b) ** 2) == pytest.approx(np.sum(design.ridge * U**2))
 
 
-@pytest.mark.parametrize("loss", ["weston_watkins", "crammer_singer"])
+@pytest.mark.parametrize(
+    ("loss", "C", "most"),
+    [("weston_watkins", 1e-6, 200), ("weston_watkins", 4e-4, 100), ("crammer_singer", 1e-6, 10)],
+)
 @pytest.mark.parametrize("uneven", [False, True])
-def test_a_free_intercept_with_many_classes_at_a_tiny_C(loss, uneven):
+def test_a_free_intercept_with_many_classes_at_a_tiny_C(loss, C, most, uneven):
     rng, y = np.random.default_rng(0), np.arange(240) % 80
     y[80:] = rng.integers(80, size=160) if uneven else y[80:]
-    assert passes(rng.normal(size=(240, 5)), y, loss, C=1e-6) < (1000 if uneven else 100)
+    assert passes(rng.normal(size=(240, 5)), y, loss, C=C) < most
+
+
+def test_rerouting_balances_the_classes_and_keeps_each_rows_total():
+    rng, y = np.random.default_rng(0), np.arange(600) % 20
+    own = np.eye(20)[y]
+    before = rng.random(own.shape) * (rng.random(own.shape) < 0.3) * (1 - own)
+    step = Step(1, 1.0, lambda: Iterate(None, None, Listed.of(before)))
+    after = np.asarray(rerouted(step, y).iterate().multipliers)
+    assert after.min() == 0 == (after * own).max()
+    assert after.sum(axis=1) == pytest.approx(before.sum(axis=1))
+    assert after.sum(axis=0) == pytest.approx(after.sum(axis=1) @ own)
+    assert before.sum(axis=0) != pytest.approx(before.sum(axis=1) @ own)
 
 
 @pytest.mark.parametrize("intercept", ["free", "none"])

@@ -32,10 +32,9 @@ RECOVERY = 1.2  # how fast that wears off, since a plateau looks the same
 # A free intercept's damping is at least this share of the strength, and enough that it takes no
 # more than this share of a row's step.
 INTERCEPT_STRENGTH, INTERCEPT_STEP = 0.25, 1 / 3
-# But at a tiny C it may have a million times further to go than the features do. So while it drifts
-# one way, by several passes' moves in an epoch, the second rule is eased by a factor.
-DRIFT, EASING = 3.0, 4.0
-FEEBLE = 2e-3  # that is, where a row's budget moves its own scores by less than this
+# But at a small C it may have a million times further to go than the features do. So while it
+# travels further than the multipliers, the second rule is eased, by up to this factor in an epoch.
+EASING = 4.0
 
 
 @record
@@ -48,8 +47,7 @@ class Schedule(Record):
     best: float  # the least gap since the last cut in strength
     idle: int  # epochs since that gap
     epochs: int
-    easing: float  # that factor, or 1
-    eased: float  # by how much, for now
+    eased: float  # by how much the intercept's damping is, for now
     free: bool  # whether the last feature is a free intercept
 
 

@@ -10,8 +10,9 @@ from ...compiled.rows import lined
 from ..certifying.steering import steering_price
 from ..protocol import Run, Spacing, Step, trace
 from ..state import State
-from .damping import EASING, FEEBLE, IDLE, Columns, Schedule, damp, first_damping
+from .damping import IDLE, Columns, Schedule, damp, first_damping
 from .passes import Epoch, Weights, take_passes
+from .rerouting import can_reroute, rerouted
 
 AIM = 0.7  # of `tol`: the estimate is rough, and a few more passes cost less than a refusal
 DISTRUST = 0.6  # each time that the certificate refuses a gap, the estimate aims this much lower
@@ -31,10 +32,8 @@ class Ascent:
         prices = steering_price(model.penalty) / model.sizes
         given = state.design.energy, shape, ridge, model.inverse, prices
         self.columns = Columns._make([*given, *np.zeros((6, len(shape)))])
-        is_feeble = float(state.table.cap.mean()) * state.table.top < FEEBLE * model.leverage
         self.schedule = Schedule.of(
-            strength=strength, ceiling=math.inf, best=math.inf,
-            free=state.design.free, easing=EASING if is_feeble else 1.0,
+            strength=strength, ceiling=math.inf, best=math.inf, free=state.design.free,
             floor=IDLE * min(strength, model.penalty.l2 / shape.max()),
         )  # fmt: skip
         damp(self.columns, self.schedule.packed)
@@ -44,7 +43,9 @@ class Ascent:
         self.weights = Weights._make([*held, not U.flags.c_contiguous])
         state.U, self.anchor = (W[: len(U), : len(shape)] for W in held[:2])
         self.epoch = Epoch.of(
-            tol=-1.0 if polishing else AIM * run.tol, per_score=costs.score(features)
+            tol=-1.0 if polishing else AIM * run.tol,
+            per_score=costs.score(features),
+            can_reroute=model.is_named and can_reroute(state.problem),
         )
         self.checkpoints = Spacing(2)  # for the history, when there is no gap to aim at
         state.progress.random = int(run.rng.integers(2**62)) | 1
@@ -69,13 +70,14 @@ class Ascent:
             "coordinate", progress.iterations, gap=progress.gap, rows=progress.entries,
             pairs=progress.size, damping=self.schedule.strength,
         )  # fmt: skip
-        return state.step(
+        step = state.step(
             state.room.values.alpha[: progress.size] if epoch.left else None,
             converged=epoch.due,
             due=not self.run.tol and self.checkpoints.due(progress.iterations),
             polishing=self.polishing,
             solver="coordinate",
         )
+        return rerouted(step, state.problem.labels) if epoch.reroutes else step
 
     def finish(self) -> None:
         """Between epochs, bring the state's `V` up to date, for another method to take over."""

@@ -6,7 +6,7 @@ The whole loop is compiled, because on small data an epoch takes less time than 
 import math
 from typing import NamedTuple
 
-from ...arrays import Floats
+from ...arrays import TINY, Floats
 from ...compiled import costs
 from ...compiled.compiler import bare_kernel, inline
 from ...compiled.lanes import LANES, fma, load, splat, store, total
@@ -17,7 +17,7 @@ from ...compiled.scan import scan, shuffle
 from ...compiled.table import Table
 from ...compiled.workspace import Progress, RowState, Workspace
 from ..penalty_models import BALANCING
-from .damping import DRIFT, Columns, Schedule, adjust, damp
+from .damping import EASING, Columns, Schedule, adjust, balancing_factor, damp
 
 EPOCHS_WORK = 25 * costs.CALL  # after which a call returns at the end of an epoch
 SWEEPS_WORK = costs.UNINTERRUPTED / 16  # and after which it returns at once
@@ -42,6 +42,8 @@ class Epoch(Record):
     split: bool  # whether the caller takes the penalty's steps between passes, and values it
     penalty: float
     mismatch: float  # the penalty's share of the gap
+    can_reroute: bool
+    reroutes: bool  # whether that is now the cheaper way to balance the multipliers
     per_score: float  # nominal nanoseconds to score a row for one class
     spent: float  # nominal nanoseconds so far
     reported: float  # how many of them were spent before the last return between epochs
@@ -122,15 +124,19 @@ def _extrapolate(
     for j in range(d):
         columns.momentum[j] = columns.carried[j] * columns.metric[j]
     _advance(weights, weights.anchor, columns.momentum, columns.lag, columns.squares)
-    penalty = mismatch = 0.0
+    penalty = mismatch = scores = 0.0
     for j in range(d):
         penalty += columns.ridge[j] * columns.squares[j]
+        scores += columns.energy[j] * columns.squares[j]
         error = columns.carried[j] * math.sqrt(columns.lag[j])  # of the pull, from the penalty's
         mismatch += error * min(error * columns.inverse[j] / 2, columns.steering[j])
         columns.momentum[j] = columns.damping[j] * columns.metric[j]
     epoch.penalty, epoch.mismatch = penalty / 2, mismatch
     if schedule.free:
-        epoch.mismatch += BALANCING * columns.carried[d - 1] * math.sqrt(columns.lag[d - 1] * K)
+        spread = math.sqrt(scores / K)
+        epoch.reroutes = epoch.can_reroute and spread < BALANCING
+        price = spread if epoch.reroutes else BALANCING
+        epoch.mismatch += price * columns.carried[d - 1] * math.sqrt(columns.lag[d - 1] * K)
 
 
 @inline
@@ -183,9 +189,9 @@ def _close(
     progress.moved, epoch.free = math.sqrt(scores / K), free
     size = progress.primal if progress.gap < 1 else epoch.penalty
     epoch.stalled = primal + dual <= STILL * size
-    is_drifting = columns.squares[d - 1] > DRIFT**2 * columns.lag[d - 1]
-    schedule.eased *= schedule.easing if is_drifting else 1 / schedule.easing
     if not epoch.split:
+        own = columns.squares[d - 1] * columns.damping[d - 1]
+        schedule.eased /= balancing_factor(own, dual + TINY, EASING)
         share = 0.5 * YOUTH / max(schedule.epochs, YOUTH)
         adjust(schedule, progress.gap, primal, LEAN * dual, share)
     damp(columns, schedule)

@@ -8,6 +8,7 @@ import math
 
 from ...arrays import EPSILON
 from ...compiled import costs
+from ..ascent.damping import EASING
 from ..ascent.method import Ascent
 from .system import system_costs
 
@@ -17,8 +18,9 @@ LEAST_RECORDS = 5  # reports, before ascent's price can be measured over their l
 # Ascent also thins the kinks, and may be on a passing plateau. So its price must be clearly the
 # higher, and it must have had a share of the time that Newton would take.
 CLEARLY, FAIR_SHARE = 3.0, 0.15
-# While an intercept is eased by this much it is on its way, which may take so many passes.
-TRAVELLING, JOURNEY = 30.0, 500
+# While an intercept is eased it is on its way, which may take so many passes. Newton's method would
+# find its kinks a few at a time.
+JOURNEY = 500
 FEW_KINKS = 400  # on sparse data, more than this take more steps to find, in proportion
 RUINOUS = 3.0  # a step that costs this many times all the work so far is put off, even if asked for
 NORM_OVERHEAD = 3.0  # a norm's own multiplier makes for about this many times the steps
@@ -48,11 +50,12 @@ class Handover:
             return epoch.stalled
         self.level = min(self.level, math.log10(gap + EPSILON))
         self.record.append((spent, self.level))
+        if self.schedule.eased > EASING and epoch.last_scan < JOURNEY:
+            return False
         step = self._newton_step()
         if gap <= epoch.enough and step <= RUINOUS * spent + 500 * costs.CALL:
             return True
-        is_early = self.schedule.eased > TRAVELLING and epoch.last_scan < JOURNEY
-        if len(self.record) < LEAST_RECORDS or is_early:
+        if len(self.record) < LEAST_RECORDS:
             return False
         earlier, then = self.record[-max(3, len(self.record) // 3)]
         # Past the goal and still running, there is polishing to do or the estimate is wrong.
