@@ -7,6 +7,7 @@ from typing import Any
 from ..problems import Problem
 from ..problems.description import NoOptimumError, UnboundedError
 from .ascent import Coordinate
+from .few_features import FewFeatures
 from .generator import UserSolver
 from .interior import Interior
 from .kernel import WorkingSets
@@ -20,6 +21,10 @@ from .subgradient import Subgradient
 SolverLike = str | Solver | Callable[..., Any]
 FALLBACK_TOL = 1e-9  # about the tightest gap that Clarabel reaches
 FALLBACK_SECONDS = 30.0  # the longest that it may be expected to take
+FASTEST_FIRST = (
+    FewFeatures(handover=0.0), Newton(handover=0.0), WorkingSets(), Smoothing(), Interior(),
+    Structured(),
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -28,7 +33,7 @@ class Auto(Solver):
 
     def choose(self, problem: Problem) -> Solver:
         """The first that does not refuse."""
-        for solver in (Newton(handover=0.0), WorkingSets(), Smoothing(), Interior(), Structured()):
+        for solver in FASTEST_FIRST:
             if solver.refusal(problem) is None:
                 return WithFallback(solver)
         if problem.kernel is not None:

@@ -7,29 +7,25 @@ Any that this leaves short of `tol` goes on through `solve`, which knows what el
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import HUGE, Floats, Ints
-from ...compiled.compiler import kernel
-from ...compiled.rows import Dense
-from ...compiled.table import Table
-from ...compiled.threads import own_threads
-from ...problems import Problem
-from ...proofs import columns
-from ..certifying.intercept import along_one_score
-from ..clock import Clock
-from ..design import Design
-from ..newton import Newton
-from ..newton.method import FINEST_GAP, SMALL
-from ..protocol import Run
-from ..solution import Kept, Solution
-from ..solving import solve
-from .few_features import minimise
+from ..arrays import Floats, Ints
+from ..compiled.compiler import kernel
+from ..compiled.table import Table
+from ..compiled.threads import own_threads
+from ..problems import Problem
+from ..proofs import columns
+from . import few_features
+from .certifying.intercept import along_one_score
+from .clock import Clock
+from .design import Design
+from .newton import Newton
+from .protocol import Run
+from .solution import Kept, Solution
+from .solving import solve
 
-FEW = 64  # features, up to which Newton's steps alone are about as fast as coordinate ascent
-AIM = 0.5  # of `tol`
 MOST_ITERATIONS, MOST_PASSES = 2000, 300  # without a certificate; few ordinary columns need more
 USEFUL = 0.1  # the gap within which a column that is short makes a good start
 
@@ -51,15 +47,9 @@ class Found(NamedTuple):
     efforts: list[Effort]
 
 
-def has_few_features(problem: Problem) -> bool:
-    """Whether `few_features` takes its columns."""
-    X = problem.features
-    return X.shape[1] <= FEW and not (X.is_sparse or X.is_narrow)
-
-
 def shared_design(problem: Problem) -> Design:
     """The coordinates that all its columns work in."""
-    return Design.of(problem, rotate=not has_few_features(problem))
+    return Design.of(problem, rotate=not few_features.suits(problem))
 
 
 @own_threads()
@@ -75,7 +65,7 @@ def solve_columns(
     used, free = np.flatnonzero(signs.any(axis=0)), shared.intercept == "free"
     if len(used) < len(rows):
         X, rows, signs, table = X.take(used), rows[used], signs.take(used, 1), table.part(used)
-    if has_few_features(shared):
+    if few_features.suits(shared):
         W, b, a, efforts = _by_newton(shared_design(shared), used, signs, table, tol)
     else:
         W, b, a, efforts = _by_steps(alone, signs, tol, seed)
@@ -97,15 +87,11 @@ def solve_columns(
 
 
 def _by_newton(design: Design, used: Ints, signs: Ints, table: Table, tol: float) -> Found:
-    X, efforts = cast(Dense, design.features.take(used).packed), []
+    X, most, efforts = design.features.take(used).packed, few_features.MOST_STEPS, []
     U, a = np.zeros((len(signs), len(design.ridge))), np.zeros(signs.shape)
-    for s, n in enumerate(np.count_nonzero(signs, axis=1).tolist()):
-        aim = min(AIM * tol, FINEST_GAP if n * design.width <= SMALL else 1.0)
-        steps, visits = minimise(
-            X, signs[s], table.cap, table.power, design.ridge, aim, U[s : s + 1], a[s]
-        )
-        efforts.append(Effort("newton", steps, visits / n))
-    U[~(np.abs(U) < HUGE)] = 0.0  # it has diverged, as the bounds will show
+    for s, own in enumerate(signs):
+        work = few_features.improve(X, own, table, design.ridge, tol, U[s : s + 1], a[s], most)
+        efforts.append(Effort("newton", *work))
     coef, intercept = design.outward(U)
     return Found(np.ascontiguousarray(coef), intercept.copy(), a, efforts)
 

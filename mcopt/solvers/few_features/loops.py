@@ -1,26 +1,15 @@
-"""Newton's method for a binary hinge or its square, in one compiled call.
-
-It is the method of `solvers/newton`, for systems so small that a step takes less time than a call
-from Python. At violations v the multipliers are
-
-    a = clip(alpha + sigma cap v, 0, cap)     for the hinge, whose outer steps set alpha = a
-    a = max(2 cap v, 0)                       for its square, which needs none
-
-So the Hessian is `ridge + sigma G`, where G sums `cap x x'` over the rows that are not clipped.
-From step to step, G and the pull V need only the rows that have changed.
-"""
+"""The compiled call, and its parts."""
 
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...arrays import EPSILON, TINY, Floats, Ints
+from ...arrays import EPSILON, HUGE, TINY, Floats, Ints
 from ...compiled.compiler import inline, kernel
 from ...compiled.lanes import LANES, exceeds, fma, load, maximum, splat, store, total, where
 from ...compiled.rows import Dense, push, row_dot
 
-MOST_STEPS = 200  # several times what ordinary data need
 FIRST_SIGMA, LAST_SIGMA = 0.15, 1e9  # at first the hinge is all but its square
 GROWTH = 3.0, 10.0  # of sigma: after a subproblem that was hard, and after one that was easy
 EASY = 2  # Newton steps
@@ -48,9 +37,17 @@ class Work(NamedTuple):
 
 @kernel
 def minimise(
-    X: Dense, signs: Ints, cap: Floats, power: int, ridge: Floats, aim: float, U: Floats, a: Floats
+    X: Dense,
+    signs: Ints,
+    cap: Floats,
+    power: int,
+    ridge: Floats,
+    aim: float,
+    most: int,
+    U: Floats,
+    a: Floats,
 ) -> tuple[int, int]:
-    """From zeros in the 1 x d weights `U` and the multipliers `a`, to a gap of about `aim`.
+    """Take the 1 x d weights `U` and the multipliers `a` to a gap of about `aim`, in `most` steps.
 
     A row whose sign is 0 is left out. Returns the steps taken, and the rows that they visited.
     """
@@ -65,13 +62,18 @@ def minimise(
     G = aligned[: d * width].reshape(d, width)
     sigma, top = (FIRST_SIGMA, 1.0) if power == 1 else (2.0, math.inf)
     steps, visits, reach = 0, 0, math.inf
+    for i in range(n if power == 2 else 0):
+        a[i] = 0.0
     while True:
         size, risk, gap = _scan(X, signs, cap, sigma, reach, U, a, last, work)
         square, miss = _residual(ridge, U, V, R)
         allowed, first, decrease = aim * (risk + square / 2), steps, math.inf
-        if gap + miss <= allowed or steps >= MOST_STEPS or not sigma < LAST_SIGMA:
-            return steps, visits
-        while steps < MOST_STEPS:
+        if not steps:  # V and G hold no row yet, and the working set has them all
+            for i in range(n):
+                a[i] = 0.0
+        elif gap + miss <= allowed or steps >= most or not sigma < LAST_SIGMA:
+            break
+        while steps < most:
             outer = _follow(X, work, size, top, a, V, G) / sigma
             square, miss = _residual(ridge, U, V, R)
             if power == 2:  # `outer` is then twice the risk
@@ -90,9 +92,12 @@ def minimise(
             for j in range(d):
                 U[0, j] += t * D[0, j]
         if power == 2:
-            return steps, visits
+            break
         sigma *= GROWTH[1] if steps - first <= EASY else GROWTH[0]
         reach, visits = REACH, visits + n
+    for j in range(d):  # if it has diverged, the bounds will say so
+        U[0, j] = U[0, j] if abs(U[0, j]) < HUGE else 0.0
+    return steps, visits
 
 
 @inline
@@ -102,7 +107,7 @@ def _residual(ridge: Floats, U: Floats, V: Floats, R: Floats) -> tuple[float, fl
     for j in range(len(ridge)):
         R[0, j] = r = V[0, j] - ridge[j] * U[0, j]
         square += ridge[j] * U[0, j] ** 2
-        miss += r * r / 2 if ridge[j] else abs(r) * (1 + abs(U[0, j]))
+        miss += r * r / 2 / ridge[j] if ridge[j] else abs(r) * (1 + abs(U[0, j]))
     return square, miss
 
 
@@ -120,12 +125,12 @@ def _scan(
 ) -> tuple[int, float, float]:
     """Choose the working set. Returns its size, the hinge's risk, and the rows' share of its gap.
 
-    `last` holds the violations at the scan before. The first has an infinite reach, and U = 0.
+    `last` holds the violations at the scan before.
     """
     size, risk, paired, moved, count, width = 0, 0.0, 0.0, TINY, 1, 1 / sigma
     for i in range(len(signs)):
         if signs[i]:
-            v = 1 - signs[i] * row_dot(X, i, U, 0) if reach < math.inf else 1.0
+            v = 1 - signs[i] * row_dot(X, i, U, 0)
             risk, paired = risk + cap[i] * max(v, 0.0), paired + a[i] * v
             near = abs(v) < width + abs(v - last[i])
             moved, last[i], count = moved + near * (v - last[i]) ** 2, v, count + near
