@@ -23,6 +23,7 @@ AIM = 0.3  # of `tol`, for the last step
 SUFFICIENT = 0.01  # the share of the predicted decrease that a step must bring
 HALVINGS = 30
 PATIENCE = 8  # steps that improve neither the gap nor the objective
+PROGRESS = 1e-3  # of the gap's square: a step that gains less creeps, as between collinear columns
 REFUSALS = 3  # by the certificate, after which rounding is to blame
 
 
@@ -89,7 +90,8 @@ def steps(problem: Problem, run: Run) -> Generator[Step, None, Iterate | None]:
             break
         risk.accept()
         U.flat[chosen], iterations = weights, iterations + 1
-        idle, best = 0 if gap < best / 2 or gain > aim * primal else idle + 1, min(best, gap)
+        gains = gain > max(aim, PROGRESS * min(gap, 1.0) ** 2) * primal
+        idle, best = 0 if gap < best / 2 or gains else idle + 1, min(best, gap)
     return iterate()
 
 

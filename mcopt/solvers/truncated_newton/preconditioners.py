@@ -18,12 +18,16 @@ UNRESOLVED = 1e-4  # of a column's mean square, in its variance: what cancellati
 
 
 def about_means(X: Products, curvature: Floats, ridge: Floats, centred: bool) -> Solve:
-    """Each block as `diagonal + mass mean mean'`, inverted by Sherman and Morrison's formula."""
+    """Each block as `diagonal + mass mean mean'`, inverted by Sherman and Morrison's formula.
+
+    With fewer rows than features most directions have only the ridge, so it counts for more.
+    """
+    share = min(len(curvature) / len(ridge), 1.0)
     means, inverse = X.adjoint(curvature), X.adjoint(curvature, squared=True)
     mass = np.ones(len(curvature), curvature.dtype) @ curvature + np.finfo(means.dtype).tiny
     gains = np.zeros(len(mass))
-    _invert(means, inverse, 1 / mass, ridge, gains)
-    gains = (1 / (1 / mass + gains)).astype(means.dtype)
+    _invert(means, inverse, 1 / mass, ridge / share, gains)
+    gains = (1 / (share / mass + gains)).astype(means.dtype)
 
     def solve(residual: Floats) -> Floats:
         result = np.empty_like(residual)
