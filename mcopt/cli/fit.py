@@ -69,9 +69,10 @@ def run(args: argparse.Namespace) -> int:
     X = data.X
     steps: list[Any] = []
     if args.scale:
-        steps.append(io.Scaling.fit(X, args.scale))
+        steps.append(io.Scaling.fit(X, args.scale, weights))
         X = steps[-1].transform(X)
     if kernel_map:
+        kernel_map.gamma = _gamma(kernel_map, X, weights)
         X = kernel_map.fit_transform(X)
         steps.append(kernel_map.predictor_)
     start, temperature = time.perf_counter(), None
@@ -123,14 +124,16 @@ def _check_outputs(args: argparse.Namespace) -> None:
 
 
 def _weights(args: argparse.Namespace, data: io.Dataset) -> Any:
-    if args.weights_file is None:
-        return data.weights
-    weights = io.read_weights(args.weights_file)
+    weights = data.weights if args.weights_file is None else io.read_weights(args.weights_file)
+    if weights is None:
+        return None
     if len(weights) != len(data.y):
         raise ValueError(
             f"{args.weights_file} has {len(weights):,} weights, but {len(data.y):,} rows are used; "
             "if rows are dropped, keep the weights in a column, and name it with --weights"
         )
+    if not weights.any():
+        raise ValueError("every weight is zero, so there is nothing to fit")
     return weights
 
 
@@ -169,6 +172,14 @@ def _kernel_map(args: argparse.Namespace, estimator: Any) -> Any:
         return None
     options.refuse(args, ["cache_size"], "to explicit features, which this learner needs")
     return learners.KernelMap(**kernel)
+
+
+def _gamma(kernel_map: Any, X: Any, weights: Any) -> Any:
+    """A map takes no row weights, but its rule for gamma must count them."""
+    from ..problems.kernels.reading import read_kernel  # `--help` would wait for numba
+
+    options = kernel_map.get_params()
+    return options["gamma"] if weights is None else read_kernel(X, weights, **options).gamma
 
 
 def _certificate(estimator: Any, seconds: float) -> dict[str, Any]:

@@ -159,6 +159,19 @@ def test_weights_come_from_a_column_or_a_file(run):
 
 
 @pytest.mark.parametrize(
+    "choices", ["--scale standard", "--scale minmax", "--scale maxabs", "--kernel rbf"]
+)
+def test_a_weight_is_so_many_copies_in_every_step(run, choices):
+    rows, weights = ["0,1,a", "1,3,a", "90,-70,a", "2,0,b", "4,2,b"], [1, 5, 0, 2, 1]
+    Path("once.csv").write_text("\n".join(rows))
+    Path("copies.csv").write_text("\n".join(np.repeat(rows, weights)))
+    Path("w.txt").write_text("\n".join(map(str, weights)))
+    choices += " --penalty nuclear"  # which takes a kernel through its explicit features
+    weighted = primal(run, f"once.csv --weights-file w.txt {choices}")
+    assert weighted == pytest.approx(primal(run, f"copies.csv {choices}"), rel=1e-5)
+
+
+@pytest.mark.parametrize(
     ("choices", "text", "message"),
     [
         ("--cost f", "0,1\n1,0\n", "must be 3 x 3"),

@@ -43,7 +43,7 @@ def evident_label(columns: list[Cells]) -> Cells:
 
 def _without_header(columns: list[Cells], usual: Cells) -> Cells:
     """Weigh the usual choice against the two ends, since files put their label at either."""
-    rivals = [end for end in (columns[0], columns[-1]) if end is not usual and _has_classes(end)]
+    rivals = [end for end in (columns[0], columns[-1]) if end is not usual and has_classes(end)]
     if not rivals:
         return usual
     candidates = rivals if is_measured(usual) else [*rivals, usual]
@@ -63,7 +63,7 @@ def is_measured(column: Cells) -> bool:
     return not column.is_text and is_measurement(column.values)
 
 
-def _has_classes(column: Cells) -> bool:
+def has_classes(column: Cells) -> bool:
     """Whether a column, not declared a feature, holds two or more values that recur."""
     recurs = 2 <= len(_levels(column)) <= len(column.lines) / 2
     return recurs and not column.categorical and not is_measured(column)

@@ -2,7 +2,7 @@
 
 from .cells import Cells, folded, quoted, some
 from .dataset import Schema
-from .label_column import evident_label
+from .label_column import evident_label, has_classes
 from .labels import LABEL_NAMES
 from .options import Options, listed
 from .roles import Names, find, is_row_names
@@ -56,6 +56,12 @@ def _by_position(
     if not labels and schema.label is None and len(kept) == len(used) + 1:
         labels = [evident_label(kept)]
         kept.remove(labels[0])
+    if label and not dropped and len(given) == len(unlabelled) == len(used) + 1:
+        whole, short = (
+            dict(zip(sorted(one), given, strict=True)) for one in (unlabelled, used + label)
+        )
+        if any(whole[position] is not short[position] for position in used):
+            _refuse_a_guess(whole[(set(unlabelled) - set(used)).pop()], short[label[0]])
     for candidates, positions in [
         (given, unlabelled + label),
         (given, unlabelled),
@@ -71,3 +77,14 @@ def _by_position(
         f"there are {len(columns)} columns, but the model takes {len(used)} and perhaps a label; "
         "without names in both files, columns match by position (see --drop and --label)"
     )
+
+
+def _refuse_a_guess(unused: Cells, label: Cells) -> None:
+    """One column is extra: the one that training left out, unless it looks more like the label."""
+    is_distinct = len(unused.categories[0]) == len(unused.lines)
+    is_identifier = is_distinct and (unused.is_text or not (unused.numbers % 1).any())
+    if has_classes(label) and not is_identifier:
+        raise ValueError(
+            f"{label} may be the label, or {unused} the column that training left out; run again "
+            f"with --label {label.position + 1} or with --drop {unused.position + 1}"
+        )

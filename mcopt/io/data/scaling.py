@@ -28,12 +28,14 @@ class Scaling:
         return len(self.spread)
 
     @classmethod
-    def fit(cls, X: Any, method: str) -> Self:
-        """Measure the columns of X.
+    def fit(cls, X: Any, method: str, weights: Any = None) -> Self:
+        """Measure the columns of X. A row's weight counts as that many copies of it.
 
         `"minmax"` maps each onto [-1, 1] and `"standard"` to mean 0 and variance 1; both map a
         constant column to 0. `"maxabs"` divides by the largest magnitude, so zeros stay zeros.
         """
+        if weights is not None and not weights.all():
+            X, weights = X[weights > 0], weights[weights > 0]
         if method == "maxabs":
             largest = abs(X if sparse.issparse(X) else _dense(X)).max(axis=0)
             spread = _dense(largest).ravel()
@@ -47,8 +49,9 @@ class Scaling:
         spread = np.where(varies, np.maximum(high - centre, centre - low), 1.0)
         if method == "standard":
             unit = (X - centre) / spread  # Squares taken in [-1, 1] cannot overflow.
-            centre = centre + spread * unit.mean(axis=0)
-            spread = np.where(varies, spread * unit.std(axis=0), 1.0)
+            mean = np.average(unit, 0, weights)
+            deviation = np.sqrt(np.average((unit - mean) ** 2, 0, weights))
+            centre, spread = centre + spread * mean, np.where(varies, spread * deviation, 1.0)
         return cls(centre, spread)
 
     def transform(self, X: Any) -> Any:

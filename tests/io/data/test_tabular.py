@@ -267,6 +267,16 @@ def test_prediction_without_names_matches_by_position(read):
         read("1,2,3,4\n", schema=schema)
 
 
+def test_a_label_is_not_taken_for_a_feature_where_an_identifier_was_left_out(read):
+    schema = read("id,a,b,label\n1,0.5,1,0\n2,1.5,0,1\n").schema
+    labelled = "0.5,7,0\n1.5,8,1\n2.5,9,0\n3.5,6,1\n"
+    with pytest.raises(ValueError, match="with --label 3 or with --drop 1"):
+        read(labelled, schema=schema)
+    assert read(labelled, schema=schema, label=3).X[0].tolist() == [0.5, 7]
+    assert read(labelled, schema=schema, drop=1).X[0].tolist() == [7, 0]
+    assert read(labelled.replace(".5", ""), schema=schema).X[0].tolist() == [7, 0]
+
+
 @pytest.mark.parametrize(
     ("row", "options", "labels"),
     [
