@@ -19,6 +19,7 @@ from .cache import Cache
 from .values import Given, Named
 
 FELT = 1e-7  # an error in the scores that can cost the default tolerance
+ADVICE = {"rbf": ", or raise gamma", "linear": ", or leave out kernel='linear'", "poly": ""}
 COARSE = 1e-9  # values that are further than this from a kernel's were not rounded in doubles
 
 
@@ -145,11 +146,10 @@ class Gram(Map):
             )
         if (self.error + self.shift) * terms * self.norms.max() < FELT:
             return ""
-        advice = {"rbf": "raise gamma", "linear": "leave out kernel='linear'"}
+        advice = "" if self.kernel.is_given else ADVICE[str(self.kernel.kernel)]
         return (
             f"the scores are sums of terms up to {terms * self.norms.max():.0e}, whose rounding "
-            "hides the optimum; lower C, scale the features"
-            + (f", or {advice[self.kernel.kernel]}" if self.kernel.kernel in tuple(advice) else "")
+            f"hides the optimum; lower C, scale the features{advice}"
         )
 
     def whole(self) -> Floats:

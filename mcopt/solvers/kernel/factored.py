@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from ...arrays import Floats, Ints
+from ...arrays import Ints
 from ...problems import Features, Problem
 from ...problems.kernels.factors import cholesky
 from ...problems.memory import require_memory
 from ..protocol import Iterate, Run, Solver, Step
+from .method import stretch_for
 
 FAINT = 1e-6  # along a feature this small, the rounding of a coefficient costs more than it gains
 
@@ -51,7 +52,7 @@ class Factored(Solver):
         linear = problem.replace(X=Features.of(F, borrow=True), penalty="l2")
         start = run.start and run.start._replace(coef=run.start.coef @ F)
         for step in self.inner.steps(linear, run._replace(start=start)):
-            yield step._replace(iterate=partial(_lifted, linear, pivots, step.iterate))
+            yield step._replace(iterate=partial(_lifted, linear, pivots, run.tol, step.iterate))
 
 
 def linear_twin(problem: Problem) -> Problem:
@@ -59,20 +60,21 @@ def linear_twin(problem: Problem) -> Problem:
     return problem.replace(X=Features.of(np.ones((len(problem.rows), 1))), penalty="l2")
 
 
-def _lifted(linear: Problem, pivots: Ints, iterate: Any) -> Iterate:
+def _lifted(linear: Problem, pivots: Ints, tol: float, iterate: Any) -> Iterate:
     """Coefficients A with `A F = W`: the multipliers' pull, and a correction on the pivots.
 
     Solving for all of A would divide by F's smallest pivots, and make it needlessly large.
     """
     W, b, multipliers = iterate()
     F, risk = linear.X, linear.risk
-    coef: Floats = np.zeros((len(W), len(F)))
+    coef, stretch = np.zeros((len(W), len(F))), 1.0
     if multipliers is not None and (plane := risk.minorant(risk.repair(multipliers, False))):
         coef += plane.pull.T
+        stretch = stretch_for(linear, tol, np.abs(coef).sum() / min(len(W), 2))
     sizes = F[pivots, np.arange(len(pivots))]
     kept = pivots[: np.minimum.accumulate(sizes > FAINT * sizes[0]).sum()]
     missing = (W - coef @ F)[:, : len(kept)]
     coef[:, kept] += linalg.solve_triangular(
         F[kept, : len(kept)], missing.T, "T", lower=True, check_finite=False
     ).T
-    return Iterate(coef, b, multipliers)
+    return Iterate(stretch * coef, stretch * b, multipliers)

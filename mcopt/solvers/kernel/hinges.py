@@ -74,7 +74,7 @@ def _follow(
             state[CAP, r] = caps[k] = Cs[c] * weights[k]
             state[HIGH if signs[k] > 0 else LOW, r] = signs[k] * state[CAP, r]
             exchange.shift(state, r, 0.0)
-        stretch = opening.STRETCH * min(tol, 1e-2)
+        stretch = opening.STRETCH * min(tol, opening.LOOSEST)
         factor = 1 + opening.settle(state, lines, maker, progress, tol, stretch)
         mass, dearest = 0.0, 0.0
         for r in at:

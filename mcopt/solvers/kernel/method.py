@@ -15,14 +15,14 @@ from ...problems import Problem
 from ..protocol import Iterate, Run, Step, trace
 from . import ascent, exchange, face, opening, selection
 from .block import Block, Progress, centre, commit, narrowed
-from .opening import AIM
+from .opening import AIM, LOOSEST
 
 FRESH = 128, 2048  # the fewest and the most rows that join the free ones in a round
 GROWTH = 3  # times the rows that moved in the last round: more would only cost their values
 WHOLE = 400  # rows that are one working set: more rounds would cost more than their values
 SMALLEST = 256  # rows that a working set may have, however small the cache
 FORCING = 0.1  # a round aims at this share of the gap that lay outside the last working set
-STRETCH = 0.15  # in shares of tol: weights that much longer leave the free rows clear of the kink
+STRETCH = 0.15  # as in `opening`, but the rounds go on to their aim, which leaves less of tol
 FLAT = 0.01  # of a margin: if a full multiplier moves scores less, this sets the intercept's pace
 CYCLES = 12  # of first-order steps and a Newton step, in a round
 HASTE = 0.2  # once a Newton step was needed, first-order steps get this share of its cost
@@ -67,7 +67,7 @@ class Rounds:
         terms = table.plus[table.line, 0], table.target[table.line, 0], table.cap, table.power
         alpha, scores = self.alpha[:, 0], self.scores[0]
         state = exchange.loaded(size, at, *terms, alpha, scores, diagonal[gram.rows])
-        stretch = min(tol, 1e-2) * opening.STRETCH * (table.power == 1 and not self.problem.hard)
+        stretch = min(tol, LOOSEST) * opening.STRETCH * (table.power == 1 and not self.problem.hard)
         stretch = opening.settle(state, *lent, progress.packed, tol, stretch)
         if progress.gap > AIM * tol * progress.dual and lent[1].most < size:
             gram.cache.release()
@@ -196,9 +196,7 @@ def steps(problem: Problem, run: Run) -> Iterator[Step]:
         work, certificate = state.progress.work + each * state.values, each * n * n
         if late := work - reported > max(REPORT[0], REPORT[1] * certificate):
             reported = work
-        # At a large C a row pays dearly for a hair's violation, or for the doubt of rounding.
-        dear = state.table.power == 1 and (refusals or state.table.cap.max() > state.mass)
-        stretch = 1 + STRETCH * min(run.tol, 1e-2) * (dear and not problem.hard)
+        stretch = stretch_for(problem, run.tol, 0.0 if refusals else state.mass)
         stretch = 1 + opened if opened and iteration == 1 else stretch
         point = partial(_iterate, state.coef, state.b, state.alpha, stretch)
         estimate = state.gap / (abs(state.dual) + state.gap + TINY)
@@ -210,6 +208,16 @@ def steps(problem: Problem, run: Run) -> Iterator[Step]:
             aim, refusals = aim / 4, refusals + 1
             state.refresh()
             state.survey()
+
+
+def stretch_for(problem: Problem, tol: float, mass: float) -> float:
+    """The factor on weights whose multipliers have this sum, to keep a hinge clear of its kinks.
+
+    A row whose cap is above that pays dearly for a hair's violation, or for the doubt of rounding.
+    """
+    table = getattr(problem.risk, "table", None)
+    is_dear = table is not None and table.power == 1 and mass < table.cap.max() < math.inf
+    return 1 + STRETCH * min(tol, LOOSEST) * bool(is_dear)
 
 
 def _iterate(coef: Floats, b: Floats, alpha: Floats, stretch: float) -> Iterate:

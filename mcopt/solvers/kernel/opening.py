@@ -18,6 +18,7 @@ from .exchange import EMPTY, FULL, MADE, STEP, G, Limits, Lines, U
 
 AIM = 0.5  # the share of tol that the estimated gap must meet, to leave room for rounding
 STRETCH = 0.4  # in shares of tol: weights that much longer leave the free rows clear of the kink
+LOOSEST = 1e-2  # the tol past which a stretch grows no more
 STEPS, LEAST_WORK = 6, 3e6  # for each row, or nanoseconds, after which Newton's method is needed
 ROUGH = 0.1  # of a margin: at this spread of the slopes, the support vectors are roughly known
 STAGE = 1e-3  # the spread falls by this factor before the other rows catch up

@@ -29,14 +29,11 @@ class Design:
             self.energy: Any = np.bincount(X.indices, X.data**2, X.shape[1])
             if 0 < len(used := np.flatnonzero(self.energy)) < X.shape[1]:
                 self.axes = sparse.eye_array(X.shape[1], format="csr")[:, used]
-                self.joint, self.energy = (
-                    Joint(Features(X[:, used]), joint.K, chain),
-                    self.energy[used],
-                )
+                self.joint = Joint(Features(X[:, used]), joint.K, chain)
+                self.energy = self.energy[used]
         else:  # Only differences from the right candidate count, so a common part can go.
-            X, self.axes = turned(
-                X.copy() if chain else X - np.repeat(X[y], np.diff(starts), 0), False
-            )
+            X = X.copy() if chain else X - np.repeat(X[y], np.diff(starts), 0)
+            X, self.axes = turned(X, False)
             self.joint = Joint(Features(X), joint.K, chain)
             self.energy = np.einsum("ij,ij->j", X, X)
         self.transitions = np.zeros((joint.extra, joint.extra))

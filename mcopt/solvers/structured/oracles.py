@@ -31,8 +31,12 @@ class Oracle(ABC):
     transitions: Floats
 
     @abstractmethod
-    def search(self, state: Floats) -> tuple[Floats, Floats]:
-        """Find each example's most violated output. Returns their violations and costs."""
+    def search(self, state: Floats) -> Floats:
+        """Find each example's most violated output. Returns their violations."""
+
+    @abstractmethod
+    def costs(self) -> Floats:
+        """Those of the outputs last found."""
 
     @abstractmethod
     def admit(self, kept: Ints) -> None:
@@ -60,14 +64,14 @@ class StackedOracle(Oracle):
     """A compiled search, shared among the cores."""
 
     def __init__(self, risk: Any) -> None:
-        self.risk, self.examples, design = risk, risk.examples, Design.of(risk)
-        self.inward, self.outward = design.inward, design.outward  # type: ignore[method-assign]
+        self.risk, self.examples = risk, risk.examples
+        self.design = design = Design.of(risk)
         self.joint, self.energy, self.transitions = design.joint, design.energy, design.transitions
         self.found = self.examples.labels.copy()
 
-    def search(self, state: Floats) -> tuple[Floats, Floats]:
+    def search(self, state: Floats) -> Floats:
         """Find each example's most violated output."""
-        (starts, y, cost, chain), n = self.examples, len(self.risk.caps)
+        n = len(self.risk.caps)
         X, (W, A), violations = self.joint.rows.packed, self.joint.views(state), np.empty(n)
 
         def run(part: slice) -> None:
@@ -75,11 +79,20 @@ class StackedOracle(Oracle):
             _search(X, self.examples, part.start, part.stop, W, A, room, self.found, violations)
 
         in_parallel(run, split(n, self.risk.work))
-        if self.risk.caps[0] < np.inf:  # only a hard margin asks for the costs
-            return violations, violations
-        return violations, np.add.reduceat(cost[y, self.found], starts[:-1]) if chain else cost[
-            self.found, 0
-        ]
+        return violations
+
+    def costs(self) -> Floats:
+        """Those of the outputs last found."""
+        starts, y, cost, chain = self.examples
+        return np.add.reduceat(cost[y, self.found], starts[:-1]) if chain else cost[self.found, 0]
+
+    def inward(self, W: Floats) -> Floats:
+        """The state of the user's weights."""
+        return self.design.inward(W)
+
+    def outward(self, state: Floats) -> Floats:
+        """The user's weights."""
+        return self.design.outward(state)
 
 
 class ChainOracle(StackedOracle):
@@ -119,9 +132,9 @@ class ListOracle(StackedOracle):
         return self.risk.on_rows(self._weights())  # type: ignore[no-any-return]
 
     def _weights(self) -> Floats:
-        return np.bincount(self.working.labels, self.working.weights, len(self.risk.cost)).astype(
-            float
-        )
+        weights = np.zeros(len(self.risk.cost))
+        weights[self.working.labels] = self.working.weights
+        return weights
 
 
 class OwnOracle(Oracle):
@@ -137,10 +150,14 @@ class OwnOracle(Oracle):
         self.energy = np.zeros(risk.size)
         self._tabulate(weights)
 
-    def search(self, state: Floats) -> tuple[Floats, Floats]:
+    def search(self, state: Floats) -> Floats:
         """Ask for each example's most violated output, and hold it against those seen."""
         self.found = [self.risk.best(i, state, seen) for i, seen in enumerate(self.rivals)]
-        return np.array([(one.violation(state), one.cost) for one in self.found]).T  # type: ignore[return-value]
+        return np.array([one.violation(state) for one in self.found])
+
+    def costs(self) -> Floats:
+        """Those of the outputs last found."""
+        return np.array([one.cost for one in self.found])
 
     def admit(self, kept: Ints) -> None:
         """Add the outputs that were found, unless they are right or already there."""

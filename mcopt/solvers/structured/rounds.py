@@ -86,11 +86,11 @@ class Rounds:
 
     def _search(self) -> float:
         """Find the violated outputs. Returns the objective; for a hard margin, once rescaled."""
-        violations, cost = self.oracle.search(self.state)
+        violations = self.oracle.search(self.state)
         penalty, self.passes = float(self.state @ self.state) / 2, self.passes + 1
         if not self.problem.hard:
             return penalty + float(self.caps @ violations)
-        shortfall = self.problem.risk.shortfall(violations, cost)
+        shortfall = self.problem.risk.shortfall(violations, self.oracle.costs())
         return penalty / (1 - shortfall) ** 2 if shortfall < 1 else math.inf
 
     def _solve(self, blocks: Blocks) -> float:
