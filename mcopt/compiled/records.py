@@ -17,9 +17,9 @@ class Record(ctypes.Structure):
     @classmethod
     def of(cls, **values: float) -> Self:
         """A record with these values, and zero for the others."""
-        memory = np.zeros(1, _layout(cls))
-        record = cls.from_buffer(memory.data)
-        record.packed = memory[0]
+        memory = bytearray(ctypes.sizeof(cls))
+        record = cls.from_buffer(memory)
+        record.packed = np.frombuffer(memory, _layout(cls))[0]
         for name, value in values.items():
             setattr(record, name, value)
         return record

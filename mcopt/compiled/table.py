@@ -36,4 +36,6 @@ class Table(NamedTuple):
 
     def part(self, rows: slice) -> "Table":
         """The table of a block of rows."""
+        if isinstance(rows, slice) and rows == slice(0, len(self.line)):
+            return self
         return Table._make([self.line[rows], *self[1:4], self.cap[rows], *self[5:]])

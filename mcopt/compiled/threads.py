@@ -57,8 +57,11 @@ def available() -> int:
     """The cores that a solve may use, within any limit on OpenMP or on a BLAS that is seen."""
     if _cores.solves:
         return _cores.count
+    return _within([library.num_threads for library in _blas()])
+
+
+def _within(limits: list[int]) -> int:
     asked = os.environ.get("OMP_NUM_THREADS", "")
-    limits: list[int] = [library.num_threads for library in _blas()]
     return min([CORES, *limits, int(asked) or CORES if asked.isdigit() else CORES])
 
 
@@ -76,7 +79,7 @@ def _take() -> None:
     with _cores.lock:
         if not _cores.solves:
             _cores.allowed = [library.num_threads for library in _blas()]
-            _cores.count = available()
+            _cores.count = _within(_cores.allowed)
             for library in _blas():
                 library.set_num_threads(1)
         _cores.solves += 1

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Floats, Ints
-from ..compiled import terms
+from ..compiled import costs, terms
 from ..compiled.compiler import bare_kernel, inline
 from ..compiled.lanes import LANES, load, store
 from ..compiled.table import ABSENT, LOGISTIC, Table
@@ -36,7 +36,11 @@ class Contrasts(Risk):
         self.n_scores, self.norms = problem.shape[0], problem.features.norms
         self.shape = len(table.line), table.target.shape[1]  # of the multipliers
         many = len(table.line) * self.n_scores > LARGE and self.n_scores > LISTING
-        self.is_large = many and table.power != LOGISTIC and isinstance(problem.features, Features)
+        is_plain = table.power != LOGISTIC and isinstance(problem.features, Features)
+        self.is_large, self.is_on_sparse_rows = (
+            is_plain and many,
+            is_plain and problem.features.is_sparse,
+        )
 
     @cached_property
     def resolution(self) -> float:  # type: ignore[override]
@@ -80,9 +84,10 @@ class Contrasts(Risk):
     def _evaluate(self, table: Table, scores: Floats, slopes: Floats | None = None) -> Floats:
         losses, wanted = np.empty(len(scores)), np.empty((0, 0)) if slopes is None else slopes
 
+        width = max(self.n_scores + 1, self.shape[1])
+
         def evaluate(rows: slice, block: Floats) -> None:
-            scratch = np.empty(self.n_scores + 1), *np.empty((2, self.shape[1]))
-            _evaluate(table.part(rows), block, losses[rows], wanted[rows], *scratch)
+            _evaluate(table.part(rows), block, losses[rows], wanted[rows], np.empty((3, width)))
 
         by_blocks(evaluate, scores)
         return losses
@@ -93,10 +98,15 @@ class Contrasts(Risk):
 
     def minorant(self, multipliers: Multipliers, precise: bool = False) -> Minorant | None:
         """The plane that repaired multipliers give."""
-        listed = (
-            self.is_large and self._are_few(multipliers) and not (precise or self.table.centred)
-        )
+        listed = self._is_worth_listing(multipliers) and not (precise or self.table.centred)
         return proofs.minorant(self.table, self.n_scores, multipliers, precise, listed)
+
+    def _is_worth_listing(self, multipliers: Multipliers) -> bool:
+        """Whether to list the pull: to save its memory, or most of a product with sparse rows."""
+        if not self.is_on_sparse_rows:
+            return self.is_large and self._are_few(multipliers)
+        zeros = len(self.table.line) * self.n_scores - 2 * len(multipliers.values)
+        return costs.ENTRY * zeros > 2 * costs.CALL
 
     def _are_few(self, multipliers: Multipliers) -> bool:
         return self.shape[1] > LISTING and LISTING * len(multipliers.values) < math.prod(self.shape)
@@ -155,9 +165,9 @@ def _violations(table: Table, scores: Floats, v: Floats, s: Floats) -> None:
 
 
 @bare_kernel
-def _evaluate(
-    table: Table, scores: Floats, losses: Floats, slopes: Floats, s: Floats, v: Floats, a: Floats
-) -> None:
+def _evaluate(table: Table, scores: Floats, losses: Floats, slopes: Floats, room: Floats) -> None:
+    m = table.target.shape[1]
+    s, v, a = room[0, : scores.shape[1] + 1], room[1, :m], room[2, :m]
     for i in range(len(scores)):
         _row_violations(table, scores, i, s, v)
         if table.top == 1 and table.power == 1 and not len(slopes):

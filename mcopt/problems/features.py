@@ -35,7 +35,7 @@ class Features(Map):
     ) -> None:
         self.held, self.rows, self.pool = source, rows, pool
         self.is_narrow = source.dtype == np.float32
-        self.is_sparse = sparse.issparse(source)
+        self.is_sparse = not isinstance(source, np.ndarray)
         self.shape = source.shape[0] if rows is None else len(rows), source.shape[1]
         self.stored = int(source.size * self.shape[0] // source.shape[0])  # about how many values
         self.derived: dict[Any, Any] = {}
@@ -124,6 +124,8 @@ class Features(Map):
             X = self.matrix
             squares = _row_squares(_read_only(X.data, np.float64), _read_only(X.indptr, np.int64))
             return np.sqrt(rounding.up(squares, self.width))  # type: ignore[no-any-return]
+        if not self.is_narrow:
+            return rounding.norms(self.matrix, axis=1)
         everyone = self.blocks(slice(0, self.shape[0]))
         return np.concatenate([rounding.norms(X, axis=1) for _, X in everyone])
 
@@ -149,8 +151,6 @@ class Features(Map):
 
     def adjoint(self, pull: Any) -> Floats:
         """`pull' X`, K x d. The pull may be a CSR array."""
-        if self.is_sparse and isinstance(pull, np.ndarray) and _is_scattered(pull):
-            pull = sparse.csr_array(pull)
         if self.is_sparse and not isinstance(pull, np.ndarray):
             V, X = np.zeros((self.shape[1], pull.shape[1])), self.packed
             _add_listed(X, pull.indptr, pull.indices, pull.data, V)
@@ -185,12 +185,8 @@ class Features(Map):
 
     def laid_out(self, W: Floats) -> Floats:
         """`W` in that layout."""
-        return np.require(W, np.float64, ["F" if self.is_sparse else "C", "W"])
-
-
-def _is_scattered(pull: Floats) -> bool:
-    """Whether it has zeros enough, as a hinge's does, to be worth listing."""
-    return bool(costs.ENTRY * (pull.size - 2 * np.count_nonzero(pull)) > 2 * costs.CALL)
+        order: Any = "F" if self.is_sparse else "C"
+        return np.array(W, np.float64, order=order, copy=None if W.flags.writeable else True)
 
 
 def _read_only(array: Any, dtype: Any) -> Any:

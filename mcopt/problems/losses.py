@@ -51,15 +51,14 @@ class Hinge:
     def risk(self, problem: Description) -> Contrasts:
         """This loss on the problem's rows."""
         line, plus, minus, target = self._lines(problem)
-        width, live = target.shape[1], int((target[0] > ABSENT).sum())
+        width, live = target.shape[1], np.count_nonzero(target[0] > ABSENT)
         k = 1 if isinstance(self.aggregate, str) else int(self.aggregate)  # of a top-k mean
         if k > max(live, 1):
             raise ValueError(f"top-{k} needs that many terms; a row has {live}")
         # A hard margin allows no violation, however they would be added up.
         top = width if self.aggregate == "sum" or k >= live or problem.hard else k
-        line, plus, minus = (np.ascontiguousarray(part, np.uint32) for part in (line, plus, minus))
         table = Table(
-            line=line,
+            line=line.astype(np.uint32),
             plus=plus,
             minus=minus,
             target=target,
@@ -74,22 +73,21 @@ class Hinge:
     def _lines(self, problem: Description) -> tuple[Ints, Ints, Ints, Floats]:
         """A line for each label. Column k is the contrast that concerns class k."""
         K = len(problem.classes)
-        required = np.ones((K, K)) if problem.cost is None else problem.cost + np.eye(K)
+        target = np.ones((K, K)) if problem.cost is None else problem.cost + np.eye(K)
         if self.margin == "binary":
-            return (
-                problem.labels,
-                np.array([[1], [0]]),
-                np.array([[0], [1]]),
-                required[[[0], [1]], [[1], [0]]],
-            )
-        label, other = np.indices((K, K))
-        own = label == other
+            plus, minus = np.array([[[1], [0]], [[0], [1]]], np.uint32)
+            return problem.labels, plus, minus, np.array([[target[0, 1]], [target[1, 0]]])
+        minus, own = np.empty((K, K), np.uint32), slice(None, None, K + 1)  # the diagonal
+        minus[:] = np.arange(K)
         if self.margin == "relative":
-            plus, minus, live = label, other, ~own
+            plus = minus.T.copy()
         else:
-            plus, minus = np.where(own, label, K), np.where(own, K, other)
-            live = {"own": own, "others": ~own, "all": own | ~own}[self.classes]
-        target = np.where(live, required, ABSENT)
+            plus = np.full_like(minus, K)
+            plus.flat[own], minus.flat[own] = minus.flat[own], K
+        if self.classes == "others":
+            target.flat[own] = ABSENT
+        elif self.classes == "own":
+            target[plus == K] = ABSENT
         return problem.labels, plus, minus, target
 
 
@@ -112,7 +110,7 @@ class Ranking(Hinge):
         _, first, line = np.unique(packed, axis=0, return_index=True, return_inverse=True)
         sizes = above[first].sum(axis=(1, 2))
         live = np.arange(sizes.max()) < sizes[:, None]
-        plus, minus = np.full((2, *live.shape), K)
+        plus, minus = np.full((2, *live.shape), K, np.uint32)
         _, plus[live], minus[live] = np.nonzero(above[first])
         return line.ravel(), plus, minus, np.where(live, 1.0, ABSENT)
 

@@ -42,8 +42,9 @@ def _bad_value(name: str, value: float, where: list[int], limit: float) -> Value
 def frozen(array: Any, copy: bool = False) -> Any:
     """An array or a CSR array, or a copy of it, made read-only."""
     array = array.copy() if copy else array
-    for part in (array.data, array.indices, array.indptr) if sparse.issparse(array) else (array,):
-        part.flags.writeable = False
+    is_dense = isinstance(array, np.ndarray)
+    for part in (array,) if is_dense else (array.data, array.indices, array.indptr):
+        part.setflags(write=False)
     return array
 
 
@@ -103,7 +104,7 @@ def read_targets(y: Any, weights: Floats, class_weight: Any) -> Targets:
     if class_weight is not None:
         classes, labels = encode_labels(y, len(weights))
         weights = weights * class_factors(class_weight, classes, labels, weights)[labels]
-    rows = np.flatnonzero(weights > 0)
+    (rows,) = weights.nonzero()
     classes, labels = encode_labels(y, len(weights), rows)
     if len(classes) < 2:
         found = f"one class, {classes.tolist()[0]!r}" if len(classes) else "no class"
@@ -140,11 +141,13 @@ def encode_labels(y: Any, n_rows: int, rows: Ints | slice = slice(None)) -> tupl
     if len(labels) != n_rows:
         raise ValueError(f"X and y differ in length: {n_rows} rows but {len(labels)} labels")
     try:
-        missing = ~np.isfinite(labels) if labels.dtype.kind == "f" else labels != labels
-        if missing.any():
-            raise ValueError(f"y contains NaN or infinity, at row {missing.argmax()}")
-        classes = np.unique(labels[rows], return_counts=True)[0]  # which sorts, and does not hash
-        return classes, np.searchsorted(classes, labels[rows])
+        if labels.dtype.kind not in "biuUS":
+            missing = ~np.isfinite(labels) if labels.dtype.kind == "f" else labels != labels
+            if missing.any():
+                raise ValueError(f"y contains NaN or infinity, at row {missing.argmax()}")
+        ordered = np.sort(labels := labels[rows])  # `np.unique` would take several times as long
+        classes = np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
+        return classes, classes.searchsorted(labels)
     except TypeError as error:
         raise ValueError(f"y has missing labels, or ones that cannot be sorted: {error}") from None
 
@@ -193,7 +196,7 @@ def cost_by_label(cost: Mapping[Any, Any], classes: Any) -> Floats:
 def positive(value: Any, name: str, *, zero: bool = False, finite: bool = False) -> float:
     """`value` as a float above zero (or at it, if `zero`)."""
     if (
-        not isinstance(value, numbers.Real)
+        not isinstance(value, (float, numbers.Real))
         or not (float(value) >= 0 if zero else float(value) > 0)
         or (finite and math.isinf(value))
     ):
@@ -211,6 +214,7 @@ def count(value: Any, name: str, least: int = 1) -> int:
 
 def one_of(value: Any, name: str, choices: Any) -> Any:
     """`value`, if it is among `choices`."""
-    if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
-    return value
+    for choice in choices:
+        if isinstance(value, type(choice)) and value == choice:
+            return value
+    raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")

@@ -39,13 +39,15 @@ class Deferred:
 def by_blocks(function: Callable[[slice, Floats], Result], scores: Any) -> list[Result]:
     """`function(rows, their scores)` for consecutive blocks of rows, on the solve's threads."""
     n, K = scores.shape
-    deferred = isinstance(scores, Deferred)
-    step = BLOCK // max(K, scores.X.stored // n) + 1 if deferred else n
+    if not isinstance(scores, Deferred):
+        parts = split(n, n * K * costs.ENTRY)
+        return in_parallel(lambda rows: function(rows, np.ascontiguousarray(scores[rows])), parts)
+    step = BLOCK // max(K, scores.X.stored // n) + 1
 
     def run(part: slice) -> list[Result]:
         firsts = range(part.start, part.stop, step)
         blocks = (slice(first, min(first + step, part.stop)) for first in firsts)
         return [function(rows, np.ascontiguousarray(scores[rows])) for rows in blocks]
 
-    work = costs.product(scores.X, K) if deferred else n * K * costs.ENTRY
+    work = costs.product(scores.X, K)
     return [result for results in in_parallel(run, split(n, work)) for result in results]

@@ -75,9 +75,10 @@ class Design:
         with _building:
             if key not in pool.derived:
                 pool.derived[key] = cls(pool, *key[1:])
-        design: Design = copy.copy(pool.derived[key])
+        design: Design = pool.derived[key]
         if own is not pool and own.rows is not None:
             rows = own.rows if pool.rows is None else np.searchsorted(pool.rows, own.rows)
+            design = copy.copy(design)
             design.features, design.lengths = design.features.take(rows), design.lengths[rows]
         return design
 
@@ -102,12 +103,13 @@ class Design:
                 _subtract(frozen(block.view()), self.centre, matrix[rows])
 
         in_parallel(centre, split(n, n * d))
-        outliers = np.flatnonzero(self.lengths > 1)
-        matrix[outliers, : d + (not self.free)] /= self.lengths[outliers, None]
+        if len(outliers := (self.lengths > 1).nonzero()[0]):
+            matrix[outliers, : d + (not self.free)] /= self.lengths[outliers, None]
         if rotate:
             matrix, self.axes = turned(matrix, self.free)
-        self.energy = np.einsum("ij,ij->j", matrix, matrix).astype(np.float64) / n
-        matrix[outliers, : matrix.shape[1] - self.free] *= self.lengths[outliers, None]
+        self.energy = np.divide(np.einsum("ij,ij->j", matrix, matrix), n, dtype=np.float64)
+        if len(outliers):
+            matrix[outliers, : matrix.shape[1] - self.free] *= self.lengths[outliers, None]
         return matrix
 
     def _from_sparse(self, X: Any, rotate: bool) -> Any:

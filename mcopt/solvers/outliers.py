@@ -30,10 +30,12 @@ def row_lengths(features: Features) -> Floats:
 def _measured(features: Features) -> Floats:
     n, is_sparse = features.shape[0], features.is_sparse
     if is_sparse:
-        sample = np.abs(features.matrix.data[:: features.matrix.nnz // SAMPLE**2 + 1])
+        sample = features.matrix.data[:: features.matrix.nnz // SAMPLE**2 + 1]
     else:
-        sample = np.abs(features.take(np.arange(0, n, n // SAMPLE + 1)).matrix)
-    sample = np.sort(sample[sample > 0])
+        some = slice(None, None, n // SAMPLE + 1)
+        sample = features.held[some if features.rows is None else features.rows[some]]
+    sample = np.abs(sample[sample != 0], dtype=np.float64)
+    sample.sort()
     if not len(sample) or features.norms.max() <= OUTLYING * (typical := sample[len(sample) // 4]):
         return np.ones(n)
     peaks = np.max([column_peaks(X) for _, X in features.blocks(slice(0, n))], axis=0)

@@ -27,6 +27,8 @@ BLOCK = 512  # rows that are turned at a time, in the cache
 def turned(matrix: Floats, free: bool) -> tuple[Floats, Any]:
     """`matrix @ axes`, perhaps in place, and the orthonormal axes. A `free` last column stays."""
     n, d = len(matrix), matrix.shape[1] - free
+    if d <= min(2 * n, 4 * FEW):
+        return matrix, _turn_all(matrix, d)
     leading = 4 * n * d * LEADING * costs.PRODUCT + costs.eigenvectors(LEADING)
     by_rows = costs.gram(n, d) + costs.eigenvectors(n)
     by_columns = costs.gram(d, n) + costs.eigenvectors(d) + n * d * d * costs.PRODUCT
@@ -36,12 +38,16 @@ def turned(matrix: Floats, free: bool) -> tuple[Floats, Any]:
     if min(d, n) > 4 * FEW and _levels_off(matrix[:, :d]):
         return matrix, _lead(matrix, d, FEW)
     if d <= LEADING or by_columns <= WORTH * leading:
-        axes = np.eye(matrix.shape[1])
-        axes[:d, :d] = _eigenvectors(matrix, d)
-        turn = axes.astype(matrix.dtype, copy=False)
-        _each_block(matrix, d, lambda block: np.matmul(block, turn, out=block))
-        return matrix, axes
+        return matrix, _turn_all(matrix, d)
     return matrix, _lead(matrix, d, min(LEADING, n))
+
+
+def _turn_all(matrix: Floats, d: int) -> Floats:
+    axes = np.zeros((matrix.shape[1],) * 2)
+    axes[d:, d:], axes[:d, :d] = 1.0, _eigenvectors(matrix, d)
+    turn = axes.astype(matrix.dtype, copy=False)
+    _each_block(matrix, d, lambda block: np.matmul(block, turn, out=block))
+    return axes
 
 
 def _levels_off(rows: Floats) -> bool:
@@ -58,7 +64,8 @@ def _sample(matrix: Floats, size: int) -> Floats:
 def _eigenvectors(matrix: Floats, d: int) -> Floats:
     """Those of the first d columns' Gram matrix."""
     parts = split(len(matrix), costs.gram(d, len(matrix)))
-    return np.linalg.eigh(total_of(lambda part: matrix[part, :d].T @ matrix[part, :d], parts))[1]
+    gram = total_of(lambda part: matrix[part, :d].T @ matrix[part, :d], parts)
+    return np.asarray(linalg.lapack.dsyevd(gram, lower=True)[1], matrix.dtype)
 
 
 def _each_block(matrix: Floats, rank: int, change: Callable[[Floats], Any]) -> None:
