@@ -45,6 +45,7 @@ class Ascent:
         self.epoch = Epoch.of(
             tol=-1.0 if polishing else AIM * run.tol,
             per_score=costs.score(features),
+            is_smooth=state.table.power == 2,
             can_reroute=model.is_named and can_reroute(state.problem),
         )
         self.checkpoints = Spacing(2)  # for the history, when there is no gap to aim at

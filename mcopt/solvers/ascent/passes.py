@@ -42,6 +42,7 @@ class Epoch(Record):
     split: bool  # whether the caller takes the penalty's steps between passes, and values it
     penalty: float
     mismatch: float  # the penalty's share of the gap
+    is_smooth: bool  # whether the loss is squared, so that balancing costs only to second order
     can_reroute: bool
     reroutes: bool  # whether that is now the cheaper way to balance the multipliers
     per_score: float  # nominal nanoseconds to score a row for one class
@@ -124,10 +125,10 @@ def _extrapolate(
     for j in range(d):
         columns.momentum[j] = columns.carried[j] * columns.metric[j]
     _advance(weights, weights.anchor, columns.momentum, columns.lag, columns.squares)
-    penalty = mismatch = scores = 0.0
+    penalty = mismatch = scores = row = 0.0
     for j in range(d):
         penalty += columns.ridge[j] * columns.squares[j]
-        scores += columns.energy[j] * columns.squares[j]
+        scores, row = scores + columns.energy[j] * columns.squares[j], row + columns.energy[j]
         error = columns.carried[j] * math.sqrt(columns.lag[j])  # of the pull, from the penalty's
         mismatch += error * min(error * columns.inverse[j] / 2, columns.steering[j])
         columns.momentum[j] = columns.damping[j] * columns.metric[j]
@@ -136,7 +137,8 @@ def _extrapolate(
         spread = math.sqrt(scores / K)
         epoch.reroutes = epoch.can_reroute and spread < BALANCING
         price = spread if epoch.reroutes else BALANCING
-        epoch.mismatch += price * columns.carried[d - 1] * math.sqrt(columns.lag[d - 1] * K)
+        net = columns.carried[d - 1] * math.sqrt(columns.lag[d - 1] * K)
+        epoch.mismatch += net * (min(price, net * row) if epoch.is_smooth else price)
 
 
 @inline
