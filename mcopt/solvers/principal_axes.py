@@ -18,6 +18,7 @@ from ..compiled.threads import in_parallel, split, total_of
 
 LEADING = 400  # axes, which cost about as much as the passes that they save
 FEW, FLAT = 64, 4.5  # so many will do, if the energy falls by less than this over as many again
+EVEN = 2.0  # energies whose mean square is within this factor of their squared mean
 SKETCH = 24  # rows for each axis, from which the axes are estimated
 WORTH = 1.5  # all the axes are worth this many times the cost of the leading ones
 FAINT = 1e-6  # an eigenvector with less than this share of the top energy is inaccurate
@@ -43,8 +44,11 @@ def turned(matrix: Floats, free: bool) -> tuple[Floats, Any]:
 
 
 def _turn_all(matrix: Floats, d: int) -> Floats:
-    axes = np.zeros((matrix.shape[1],) * 2)
-    axes[d:, d:], axes[:d, :d] = 1.0, _eigenvectors(matrix, d)
+    """Where the energy is about the same along all axes, the columns are as good as any."""
+    axes, gram = np.eye(matrix.shape[1]), _gram(matrix, d)
+    if d > FEW and np.linalg.norm(gram / (gram.trace() or 1.0)) ** 2 < EVEN / d:
+        return axes
+    axes[:d, :d] = _eigenvectors(gram)
     turn = axes.astype(matrix.dtype, copy=False)
     _each_block(matrix, d, lambda block: np.matmul(block, turn, out=block))
     return axes
@@ -61,11 +65,14 @@ def _sample(matrix: Floats, size: int) -> Floats:
     return matrix[np.random.default_rng(0).permutation(len(matrix))[:size]]
 
 
-def _eigenvectors(matrix: Floats, d: int) -> Floats:
-    """Those of the first d columns' Gram matrix."""
+def _gram(matrix: Floats, d: int) -> Floats:
+    """That of the first d columns."""
     parts = split(len(matrix), costs.gram(d, len(matrix)))
-    gram = total_of(lambda part: matrix[part, :d].T @ matrix[part, :d], parts)
-    return np.asarray(linalg.lapack.dsyevd(gram, lower=True)[1], matrix.dtype)
+    return total_of(lambda part: matrix[part, :d].T @ matrix[part, :d], parts)
+
+
+def _eigenvectors(gram: Floats) -> Floats:
+    return np.asarray(linalg.lapack.dsyevd(gram, lower=True)[1], gram.dtype)
 
 
 def _each_block(matrix: Floats, rank: int, change: Callable[[Floats], Any]) -> None:
@@ -110,7 +117,7 @@ def _lead(matrix: Floats, d: int, rank: int) -> Any:
     Z = 2 * linalg.solve(Y.T @ Y, Y.T, assume_a="pos")
     thin, flat = Y.astype(matrix.dtype, copy=False), Z.astype(matrix.dtype, copy=False)
     _each_block(matrix, 2 * rank, lambda block: np.subtract(block, block @ thin @ flat, out=block))
-    turn = _eigenvectors(matrix, rank)
+    turn = _eigenvectors(_gram(matrix, rank))
     _each_block(matrix[:, :rank], rank, lambda block: np.matmul(block, turn, out=block))
 
     def outward(U: Floats) -> Floats:
