@@ -51,7 +51,7 @@ class Hinge:
     def risk(self, problem: Description) -> Contrasts:
         """This loss on the problem's rows."""
         line, plus, minus, target = self._lines(problem)
-        width, live = target.shape[1], np.count_nonzero(target[0] > ABSENT)
+        width, live = target.shape[1], int(np.count_nonzero(target[0] > ABSENT))
         k = 1 if isinstance(self.aggregate, str) else int(self.aggregate)  # of a top-k mean
         if k > max(live, 1):
             raise ValueError(f"top-{k} needs that many terms; a row has {live}")

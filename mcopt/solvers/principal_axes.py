@@ -28,7 +28,7 @@ BLOCK = 512  # rows that are turned at a time, in the cache
 def turned(matrix: Floats, free: bool) -> tuple[Floats, Any]:
     """`matrix @ axes`, perhaps in place, and the orthonormal axes. A `free` last column stays."""
     n, d = len(matrix), matrix.shape[1] - free
-    if d <= min(2 * n, 4 * FEW):
+    if d <= min(2 * n, FEW):
         return matrix, _turn_all(matrix, d)
     leading = 4 * n * d * LEADING * costs.PRODUCT + costs.eigenvectors(LEADING)
     by_rows = costs.gram(n, d) + costs.eigenvectors(n)

@@ -47,7 +47,7 @@ def test_each_solution_is_that_of_its_own_problem(together, learner, intercept, 
     model = learner(loss=loss, intercept=intercept, C=0.7).fit(storage(X), y, weights)
     problems = model.problems(storage(X), y, weights).values()
     for problem, ours, estimator in zip(problems, model.solutions_, model.estimators_, strict=True):
-        alone = mcopt.solve(problem)
+        alone = mcopt.solve(problem, "newton")
         assert ours.status == "optimal"
         for name in ("coef", "intercept", "slacks"):
             np.testing.assert_allclose(getattr(ours, name), getattr(alone, name), atol=1e-6)
@@ -66,7 +66,7 @@ def test_the_bounds_hold_in_exact_arithmetic(intercept, loss, offset, C):
     X[:, 0] += offset
     model = mcopt.OneVsAll(loss=loss, intercept=intercept, C=C).fit(X, y, weights)
     for problem, ours in zip(model.problems(X, y, weights).values(), model.solutions_, strict=True):
-        best = mcopt.solve(problem, tol=1e-13, warn=False)
+        best = mcopt.solve(problem, "newton", tol=1e-13, warn=False)
         assert ours.status == "optimal"
         assert ours.dual <= exact_objective(problem, best)
         assert ours.dual <= exact_objective(problem, ours) <= ours.primal
@@ -96,7 +96,7 @@ def test_an_intercept_that_is_not_unique_follows_the_rule(together):
     model = mcopt.AllVsAll(C=1e-3).fit(X, y)
     for problem, ours in zip(model.problems(X, y).values(), model.solutions_, strict=True):
         assert len(ours.support) == 20  # all are at their caps
-        np.testing.assert_allclose(ours.intercept, mcopt.solve(problem).intercept, atol=1e-9)
+        np.testing.assert_allclose(ours.intercept, mcopt.solve(problem, "newton").intercept, atol=1e-9)
 
 
 @pytest.mark.parametrize("loss", LOSSES)
@@ -108,3 +108,18 @@ def test_many_rows_and_columns_give_one_result_on_any_threads(together, loss):
     copy = pickle.loads(pickle.dumps(model))
     scores = copy.estimators_[7].decision_function(X)
     np.testing.assert_allclose(scores, model.column_scores(X)[:, 7], atol=1e-12)
+
+
+@pytest.mark.parametrize("intercept", INTERCEPTS)
+@pytest.mark.parametrize("loss", LOSSES)
+def test_one_compiled_call_agrees_with_the_ascent_from_any_start(loss, intercept):
+    X, y, weights = data(700, 20, K=2)
+    penalty = mcopt.penalties.Penalty(l2=3.0)
+    problem = mcopt.Problem(X, y, loss, penalty, intercept=intercept, sample_weight=weights)
+    ascent = mcopt.solve(problem, "coordinate", tol=1e-10)
+    for start in (None, mcopt.solve(problem.with_C(5.0)), (np.ones(20), 0.0)):
+        solution = mcopt.solve(problem, tol=1e-10, warm_start=start)
+        assert (solution.status, len(solution.history)) == ("optimal", 1)
+        assert solution.iterations < 60
+        np.testing.assert_allclose(solution.coef, ascent.coef, atol=1e-4)
+    assert mcopt.solve(problem, max_iter=1, warn=False).iterations == 1

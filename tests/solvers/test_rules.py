@@ -129,3 +129,11 @@ def test_the_debug_log_traces_each_step(solver, words, caplog):
     with caplog.at_level(logging.DEBUG, "mcopt"):
         mcopt.solve(mcopt.multiclass_svm(*blobs(n=400, d=10)), solver)
     assert [word for word in words if word not in caplog.text] == []
+
+
+def test_data_are_turned_only_if_some_axes_have_more_energy():
+    X = np.random.default_rng(0).normal(size=(1000, 80))
+    np.testing.assert_array_equal(principal_axes.turned(X.copy(), False)[0], X)
+    X += X[:, :1]
+    gram = np.cov(principal_axes.turned(X - X.mean(axis=0), False)[0].T)
+    np.testing.assert_allclose(gram, np.diag(gram.diagonal()), atol=1e-10)
