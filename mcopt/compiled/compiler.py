@@ -17,7 +17,16 @@ from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import cgutils, codegen, compiler, compiler_machinery, event, lowering, typed_passes
+from numba.core import (
+    cgutils,
+    codegen,
+    compiler,
+    compiler_machinery,
+    event,
+    lowering,
+    typed_passes,
+    untyped_passes,
+)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 CORES: int = numba.config.NUMBA_NUM_THREADS  # those that this process may use, unless set
@@ -88,6 +97,10 @@ class _CompactLowering(typed_passes.NativeLowering):
         return super().run_pass(state)
 
 
+# They look for closures and array expressions, which code that may not allocate never has.
+_IDLE_PASSES = untyped_passes.InlineClosureLikes, typed_passes.NopythonRewrites
+
+
 class _ShortLoops(compiler.CompilerBase):
     """Keeps LLVM from unrolling loops: ours run over a few classes, and setting up costs more."""
 
@@ -96,6 +109,7 @@ class _ShortLoops(compiler.CompilerBase):
         pipeline.passes = [
             (_CompactLowering if step is typed_passes.NativeLowering else step, description)
             for step, description in pipeline.passes
+            if step not in _IDLE_PASSES
         ]
         pipeline.finalize()
         return [pipeline]

@@ -1,12 +1,12 @@
 """On a first run, two cores share the compiling.
 
-Coordinate ascent's loop takes as long as all the others together. So this process begins with it,
-while a child compiles the others into the same cache.
+This process compiles the scan while a child compiles the certificate into the same cache. Then they
+divide the solvers, most of which are built on the scan.
 """
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import Any
 
@@ -20,24 +20,34 @@ from ..problems import Problem
 from .ascent import Coordinate
 from .certifying.certificate import Certificate
 from .newton import method
+from .newton.working_set import WorkingSet
 from .protocol import Run
 from .solution import Solution
+from .state import State
 from .subgradient import Subgradient
 
 
 @contextmanager
 def compiling_ahead(is_sparse: bool) -> Iterator[None]:
-    """A block that runs every fast solver. Once it has to compile, a child fills the cache too."""
-    waiting = available() > 1
+    """A block that runs every fast solver. If the cache is empty, a child helps to fill it."""
+    alone, started = available() == 1, False
 
     def start(_: Any) -> None:
-        nonlocal waiting
-        if waiting:
-            waiting = False
-            child.start(_compile_the_others, is_sparse)
+        nonlocal started
+        if not (alone or started):
+            started = True
+            child.start(_compile_certificate, is_sparse)
 
-    with Child() as child, on_compilation(start):
-        next(Coordinate().steps(*_sample(is_sparse))).iterate()
+    with Child() as child:
+        with on_compilation(start):
+            hinge, run = _sample(is_sparse)
+            WorkingSet(State(hinge, None))
+        if started:
+            with suppress(ChildProcessError):  # this process then compiles what it needs
+                child.receive()
+                child.start(_compile_newton, is_sparse)
+            for solver in (Coordinate(), Subgradient()):
+                list(islice(solver.steps(hinge, run), 3))
         yield
 
 
@@ -47,8 +57,7 @@ def _sample(is_sparse: bool) -> tuple[Problem, Run]:
     return Problem(X, np.arange(30) % 3), run
 
 
-def _compile_the_others(is_sparse: bool) -> None:
-    """Newton's loops come last, by when the scan that they share with the ascent is ready."""
+def _compile_certificate(is_sparse: bool) -> None:
     logging.getLogger("mcopt").disabled = True
     hinge, run = _sample(is_sparse)
     certificate, multipliers = Certificate(hinge), np.ones(hinge.risk.shape)
@@ -56,5 +65,9 @@ def _compile_the_others(is_sparse: bool) -> None:
     certificate.offer_multipliers(multipliers)
     certificate.settle_intercept(multipliers, np.inf)
     Solution.of(certificate, run.tol, solver="", stopped="finished")
-    list(islice(Subgradient().steps(hinge, run), 3))
-    list(islice(method.steps(hinge.replace(loss="logistic"), run, handover=0.0), 3))
+
+
+def _compile_newton(is_sparse: bool) -> None:
+    hinge, run = _sample(is_sparse)
+    for step in islice(method.steps(hinge.replace(loss="logistic"), run, handover=0.0), 3):
+        step.iterate()

@@ -96,7 +96,9 @@ def test_an_intercept_that_is_not_unique_follows_the_rule(together):
     model = mcopt.AllVsAll(C=1e-3).fit(X, y)
     for problem, ours in zip(model.problems(X, y).values(), model.solutions_, strict=True):
         assert len(ours.support) == 20  # all are at their caps
-        np.testing.assert_allclose(ours.intercept, mcopt.solve(problem, "newton").intercept, atol=1e-9)
+        np.testing.assert_allclose(
+            ours.intercept, mcopt.solve(problem, "newton").intercept, atol=1e-9
+        )
 
 
 @pytest.mark.parametrize("loss", LOSSES)
