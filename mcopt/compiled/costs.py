@@ -83,6 +83,12 @@ def conic_solve(entries: float, dense: float) -> float:
     return CONIC_ENTRY * entries + CONIC_FACTORS * cholesky(dense)
 
 
+def interior_solve(rows: int, K: int, d: int) -> float:
+    """Our interior-point method: in each step, the rows' blocks and then the weights' factor."""
+    blocks = rows * K * (ROW + K) * PAIR
+    return CONIC_FACTORS * (blocks + rows * gram(K * d, 1) + cholesky(K * d))
+
+
 def hessian_product(X: Any, K: int, rows: float, rank: float) -> float:
     """Newton's Hessian times weights, where `rows` rows give it this rank."""
     return (rows + rank) * (PAIR + 2.5 * (score(X) - ENTRY)) + 2 * ENTRY * K * X.shape[1]  # type: ignore[no-any-return]

@@ -23,8 +23,6 @@ LEAST_SHARE = 0.02  # of mu to aim at, or some slacks reach rounding long before
 NEGLIGIBLE = 1e-6  # an objective this far below the first gap counts as that large
 LONG_ENOUGH, BOLDER = 0.7, 0.3  # a shorter step tries to go this much further
 SPREAD = 10  # a product `s y` within this factor of mu counts as central
-BLUNT = 1e-3  # of the mean slack
-SETTLINGS = 4  # each gains as many digits as one linear solve has
 
 
 class Point(NamedTuple):
@@ -76,8 +74,7 @@ class InteriorPoint:
         """Yield before each step, when the system is factored and `settled` can be called."""
         with suppress(np.linalg.LinAlgError):
             for _ in range(MOST_STEPS):
-                with np.errstate(all="ignore"):
-                    self.system.factor(self.point.s, self.point.y, self.gap / self.degree)
+                self.factor()
                 yield
                 if not self._step():
                     return
@@ -119,19 +116,21 @@ class InteriorPoint:
         return np.concatenate([self.system.reduced(residuals[0]), residuals[1]])
 
     def _corrected(
-        self, point: Point, refinements: int, enough: float = 0.0, primal: bool = True
+        self, point: Point, refinements: int, enough: float = 0.0, cost: Floats | None = None
     ) -> Point:
         """The nearby point that meets both linear equations, by the step with e = 0.
 
         Late in a run the factor is wrong in a few directions. So what a solve leaves is solved for
         again, and the results are mixed to leave the least: the method of conjugate residuals.
-        Unless `primal`, the equation in s is left alone, so that its rounding hides nothing.
+        Given a `cost` for c, the equation in s is left alone, so that its rounding hides nothing.
         """
 
         def remaining(point: Point, constants: bool = True) -> tuple[Floats, Floats]:
             P, c, _, A, h, _ = self.program
-            slack = A @ point.v + point.s - constants * h if primal else np.zeros(len(h))
-            return P @ point.v + self.At @ point.y + constants * c, slack
+            slack = A @ point.v + point.s - constants * h if cost is None else np.zeros(len(h))
+            return P @ point.v + self.At @ point.y + constants * (
+                c if cost is None else cost
+            ), slack
 
         residuals, last = remaining(point), math.inf
         steps: list[tuple[Point, Floats]] = []
@@ -179,34 +178,17 @@ class InteriorPoint:
     @np.errstate(all="ignore")
     def settled(self) -> Point:
         """The point, moved to meet both equations to rounding. It may have left the cones."""
-        return self._dual_settled(self._corrected(self.point, REFINEMENTS))
+        return self.dual_corrected(self._corrected(self.point, REFINEMENTS), self.program.c)
 
     @np.errstate(all="ignore")
-    def bluntly_settled(self) -> Point:
-        """A v and y that meet only the dual equation, for when `settled` cannot.
+    def dual_corrected(self, point: Point, cost: Floats) -> Point:
+        """The nearby v and y with `P v + cost + A' y = 0`."""
+        return self._corrected(point, 2 * REFINEMENTS, cost=cost)
 
-        Late in a run H is so large that the factor has lost its smallest eigenvalues. But any H
-        serves to correct y, so this takes that of larger slacks.
-        """
-        (v, s, y), mu = self.point, self.gap / self.degree
-        try:
-            self.system.factor(s + BLUNT * np.abs(s).sum() / self.degree * self.centre, y, 1.0)
-            return self._dual_settled(self.point)
-        except np.linalg.LinAlgError:
-            return Point(v, s, y)
-        finally:
-            with suppress(np.linalg.LinAlgError):
-                self.system.factor(s, y, mu)
-
-    def _dual_settled(self, point: Point) -> Point:
-        for _ in range(SETTLINGS):
-            point, inside = self._corrected(point, 2 * REFINEMENTS, primal=False), True
-            for cones in self.program.cones:  # a multiplier that must be zero is only near it
-                outside = cones.rows[~cones.contain(point.y[cones.rows], dual=True)]
-                point.y[outside], inside = 0.0, inside and not len(outside)
-            if inside:
-                break
-        return point
+    def factor(self) -> None:
+        """Factor the system at the present point."""
+        with np.errstate(all="ignore"):
+            self.system.factor(self.point.s, self.point.y, self.gap / self.degree)
 
 
 def minimised(program: ConeProgram, tol: float = 1e-13) -> Point:

@@ -18,6 +18,7 @@ from .scalings import LONG, Scaling
 ROUNDING, DAMPING = 2e-15, 1e-11
 # An equation is a row with H = 1 / this, or at least as stiff as an inequality, at 1 / mu.
 LOOSEST = 1e-8
+NONE = np.empty(0, np.int64)
 
 
 class System:
@@ -60,8 +61,11 @@ class System:
         """The part of a gradient in v that must vanish: all of it, unless v lies in a subspace."""
         return gradient
 
-    def factor(self, s: Floats, y: Floats, mu: float) -> None:
-        """Make the `scalings` at this point, and factor. Raises `LinAlgError` if rounding wins."""
+    def factor(self, s: Floats, y: Floats, mu: float, held: Ints = NONE) -> None:
+        """Make the `scalings` at this point, and factor. Raises `LinAlgError` if rounding wins.
+
+        The `held` variables are damped far more, to take out directions that are blind.
+        """
         self.scalings, looseness = [], min(LOOSEST, mu or LOOSEST)
         for cones, scaling in self.groups:
             point = s[cones.rows], y[cones.rows]
@@ -75,6 +79,7 @@ class System:
         _assemble(At, H, A, P, out, np.zeros(self.size))
         self.damping = DAMPING * (min(float(np.abs(y).sum()) / max(len(y), 1), 1.0) or 1.0)
         M.data[self.diagonal] += ROUNDING * M.data[self.diagonal] + self.damping
+        M.data[self.diagonal[held]] += M.data[self.diagonal[held]] + 1
         if not np.isfinite(M.data).all():
             raise np.linalg.LinAlgError("the point has left its cones")
         self._factor()

@@ -39,7 +39,7 @@ class Spares:
         )
         R = np.linalg.pinv(G, rcond=FLAT)
         values, vectors = np.linalg.eigh(np.eye(K) - R @ G)
-        flat = vectors[:, values > 0.5].T  # the directions that none pulls on
+        self.flat = flat = vectors[:, values > 0.5].T  # the directions that none pulls on
         # `-net R` cancels the net, and a multiple of `cycle` lifts that above zero with no effect.
         cycle, most = 1 + nnls(G.T, -G.sum(axis=0), maxiter=30 * G.size)[0], np.abs(R).max()
         self.bias = cycle @ G  # if not zero, a direction that none pulls against

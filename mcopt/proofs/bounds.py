@@ -80,7 +80,22 @@ def pulls(problem: Objective, minorant: Minorant) -> tuple[Enclosure, Enclosure]
         sums, errors = rounding.product(X.matrix, [pull, minorant.low], transpose=True)
         V, net, net_error = sums[:-1].T, sums[-1], errors[-1]
         error = rounding.norms(errors[:-1], axis=1) + minorant.error @ abs(X.matrix)
+        if minorant.hidden is not None:
+            seen = minorant.hidden.size * _outside(X.matrix, minorant.hidden.basis)
+            error, net_error = error + seen[:-1], net_error + seen[-1]
     return Enclosure(V, up(error, n)), Enclosure(net, up(net_error + minorant.error.sum(), n))
+
+
+def _outside(X: Any, basis: Floats) -> Floats:
+    """For each column of `[X 1]`, a bound on its entries, less some combination of the basis."""
+    peaks, count = np.append(column_peaks(X), 1.0), X.size // X.shape[0] + basis.shape[1]
+    largest = np.argsort(-peaks[:-1])[:count]  # about as many entries as X stores
+    columns = np.c_[sparse.csr_array(X[:, largest]).toarray(), np.ones(len(basis))]
+    shares = np.linalg.lstsq(basis, columns)[0]
+    slop = gamma(len(shares)) * (np.abs(columns) + np.abs(basis) @ np.abs(shares))
+    peaks[np.append(largest, -1)] = up(np.abs(columns - basis @ shares) + slop).max(axis=0)
+    peaks[-1] *= not (basis == 1).all(axis=0).any()
+    return peaks
 
 
 def lower_bound(

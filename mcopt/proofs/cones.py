@@ -77,12 +77,12 @@ class Cones(NamedTuple):
         return np.asarray(inside)
 
     def has_margin(self, y: Floats, margins: Floats) -> NDArray[np.bool_]:
-        """Whether `y . s >= |margins * s|` throughout each cone, for a y in its dual."""
+        """Whether `y . s >= |margins * s|` throughout each cone, whatever y's last digits are."""
         margin = margins.max(axis=1, keepdims=True)
         if self.kind in ("zero", "nonneg"):
-            return np.asarray((margin <= y)[:, 0] | (self.kind == "zero"))
+            return np.asarray((margin <= y * (1 - gamma(0)))[:, 0] | (self.kind == "zero"))
         depth = self.depth * (margin + gamma(y.shape[1]) * np.abs(y).sum(axis=1, keepdims=True))
-        return np.asarray(self.contain(y - depth * self.centre(), dual=True) | (margin[:, 0] == 0))
+        return np.asarray(self.contain(y - depth * self.centre(), dual=True) | (depth[:, 0] == 0))
 
 
 def squares(lines: NDArray[Any]) -> Floats:

@@ -11,9 +11,6 @@ from typing import Any, NamedTuple, Protocol
 from ..arrays import Floats, Ints
 from .rounding import Enclosure
 
-# The one thing that a bound may take on trust, and only where rounding leaves no proof without it.
-NOT_FAR = "the lower bound assumes that some optimum is not far larger than this answer"
-
 
 def has(part: Any, ability: str) -> bool:
     """Whether a part has an ability. A property is not evaluated, since that may be dear."""
@@ -47,13 +44,21 @@ class Map(Protocol):
         """The map of some rows."""
 
 
+class Hidden(NamedTuple):
+    """An unknown n x K matrix D with `D' basis = 0`, whose entries' sizes sum to at most `size`."""
+
+    basis: Floats
+    size: float
+
+
 class Minorant(NamedTuple):
     """A plane below the risk: for all scores S and `least <= t <= most`,
 
         risk(S) >= t (offset - <P, S>) + (1 - t) floor
 
     Row i of P is within `error[i]` of `pull[i] + low[i]` in the 1-norm, and `mass[i]` bounds the
-    1-norm of `pull[i]`. With no floor, only t = 1 counts.
+    1-norm of `pull[i]`. With no floor, only t = 1 counts. With `low` digits, P may also have a
+    `hidden` part.
     """
 
     offset: float
@@ -63,8 +68,8 @@ class Minorant(NamedTuple):
     floor: float = -math.inf
     most: float = 1.0
     low: Floats | None = None  # the digits that `pull` cannot hold
-    reach: float | None = None  # if given, it is proved only for scores of about this size
     least: float = 0.0
+    hidden: Hidden | None = None
 
 
 class Risk(Protocol):

@@ -33,6 +33,11 @@ def gamma(n: int) -> float:
     return (n + 4) * UNIT / (1 - 2 * (n + 4) * UNIT)
 
 
+def gammas(counts: Any) -> Floats:
+    """`gamma` of each count."""
+    return np.asarray(gamma(counts))
+
+
 def up(value: Any, n: int = 0) -> Any:
     """A number above the truth, given `value` from n operations that did not cancel."""
     return value + abs(value) * gamma(n) + TINY
@@ -62,6 +67,18 @@ def column_sums(A: Any) -> Enclosure:
 
 def product(X: Any, factors: list[Floats], transpose: bool = False) -> Enclosure:
     """`[X 1] @ sum(factors)`, or `[X 1]' @ sum(factors)`, as if in three times the precision."""
+    high, middle, low, drift = _product_levels(X, factors, transpose)
+    head = high + middle
+    return Enclosure(head + low, 3 * UNIT * (abs(head) + abs(low) + drift) + TINY)
+
+
+def long_product(X: Any, factors: list[Floats], transpose: bool) -> tuple[Floats, Enclosure]:
+    """A `product` in two parts, whose sum has twice the digits of a double."""
+    high, middle, low, drift = _product_levels(X, factors, transpose)
+    return high, Enclosure(middle + low, 3 * UNIT * (abs(middle) + abs(low) + drift) + TINY)
+
+
+def _product_levels(X: Any, factors: list[Floats], transpose: bool) -> Floats:
     (n, d), K = X.shape, factors[0].shape[1]
     sums = np.zeros((d + 1 if transpose else n, 4, K))
     step = BLOCK * n // (K * (X.size + n)) + 1
@@ -74,9 +91,7 @@ def product(X: Any, factors: list[Floats], transpose: bool = False) -> Enclosure
         targets, sources = (columns, rows) if transpose else (rows, columns)
         for factor in factors:
             _add_products(targets, sources, values, np.ascontiguousarray(factor), sums)
-    high, middle, low, drift = sums.swapaxes(0, 1)
-    head = high + middle
-    return Enclosure(head + low, 3 * UNIT * (abs(head) + abs(low) + drift) + TINY)
+    return sums.swapaxes(0, 1)
 
 
 @strict

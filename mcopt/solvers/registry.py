@@ -20,7 +20,7 @@ from .subgradient import Subgradient
 
 SolverLike = str | Solver | Callable[..., Any]
 FALLBACK_TOL = 1e-9  # about the tightest gap that Clarabel reaches
-FALLBACK_SECONDS = 30.0  # the longest that it may be expected to take
+FALLBACK_SECONDS = 30.0  # the longest that a fallback may be expected to take
 FASTEST_FIRST = (
     FewFeatures(handover=0.0), Newton(handover=0.0), WorkingSets(), Smoothing(), Interior(),
     Structured(),
@@ -77,18 +77,10 @@ class WithFallback(Solver):
         last = None
         for last in self.first.steps(problem, run):
             yield last
-        if last is None or run.tol < FALLBACK_TOL:
+        if last is None:
             return
-        from .exact import Exact, likely_seconds
-
-        if likely_seconds(problem) > FALLBACK_SECONDS:
-            return
-        fallbacks: list[Solver] = [Exact()]
-        is_named = problem.is_plain and hasattr(problem.risk, "table")
-        if not is_named and self.name != "interior" and Interior().refusal(problem) is None:
-            fallbacks.insert(0, Interior())
         try:
-            for second in fallbacks:
+            for second in self._fallbacks(problem, run.tol):
                 yield (before := last)._replace(due=True)
                 left = run._replace(max_iter=run.max_iter - before.iterations, start=None)
                 for step in accept(second, problem).steps(problem, left):
@@ -100,6 +92,19 @@ class WithFallback(Solver):
         except ValueError as error:
             if _is_believed(error, problem):
                 raise
+
+    def _fallbacks(self, problem: Problem, tol: float) -> Iterator[Solver]:
+        is_named, interior = problem.is_plain and hasattr(problem.risk, "table"), Interior()
+        if (
+            not (is_named or self.name == interior.name or interior.refusal(problem))
+            and interior.likely_seconds(problem) <= FALLBACK_SECONDS
+        ):
+            yield interior
+        if tol >= FALLBACK_TOL:
+            from .exact import Exact, likely_seconds
+
+            if likely_seconds(problem) <= FALLBACK_SECONDS:
+                yield Exact()
 
 
 def _is_believed(error: ValueError, problem: Problem) -> bool:

@@ -47,7 +47,7 @@ class Solution:
     radius: `coef` is at most this far from the optimal one (infinite without an L2 penalty).
     status: "optimal" if the gap met `tol`, "limit" if not, "unverified" if no optimum need exist.
     stopped: what ended the run; "finished" means that the solver itself did.
-    note: what is known to have kept the gap from `tol`; or what `dual` assumes, if anything.
+    note: what is known to have kept the gap from `tol`.
     support: the user's numbers of the rows that have a multiplier.
     prices: a multiplier for each side constraint, with cvxpy's shape and sign.
     last: `(coef, intercept)` of the solver's last step, as it gave them.
@@ -104,7 +104,6 @@ class Solution:
             why := _no_proof(certificate, run["stopped"])
         ):
             run["note"] = why
-        run["note"] = "; ".join(filter(None, (run.get("note"), certificate.assumption)))
         slacks = certificate.known.risk.seeing(certificate.coef).slacks(scores)
         return (cls if problem.kernel is None else KernelSolution)(
             coef=problem.shown(np.ascontiguousarray(certificate.coef)),
@@ -227,8 +226,9 @@ def _no_proof(certificate: Certificate, stopped: Stop) -> str:
         stopped == "finished" or certificate.dual <= problem.risk.floor
     ):
         return (
-            "with no penalty the least value may be reached only at infinity, as on separable "
-            "data, and no multipliers prove it; `last` is the solver's last iterate"
+            "with no penalty no multipliers prove the least value: it may be reached only at "
+            "infinity, as on separable data, or some columns may be all but dependent; `last` is "
+            "the solver's last iterate"
         )
     if stopped == "finished" and not (
         hasattr(problem.penalty, "expression") or hasattr(problem.penalty, "conjugate")

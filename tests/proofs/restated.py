@@ -15,7 +15,6 @@ import cvxpy as cp
 import numpy as np
 
 import mcopt
-from mcopt.proofs.parts import NOT_FAR
 from papers.objectives import hinge, own
 from tests.proofs import campaign
 
@@ -97,7 +96,7 @@ def grade(seed, solver="auto"):
     assert solution.dual <= optimum, f"dual {solution.dual} is above {float(optimum)}"
     assert solution.primal >= optimum * (1 - LOOSENED), f"primal is below {float(optimum)}"
     found = "" if solution.primal < math.inf else ", no point"
-    return kind, solution.status + found + ", assumed" * (solution.note == NOT_FAR)
+    return kind, solution.status + found
 
 
 def main(grade):

@@ -34,6 +34,7 @@ class Local(NamedTuple):
     excess: how far `value` is above the plane with this slope that lies below the true atom.
     doubt: returns how far each entry of `slope` may be from the slope of any such plane. It is 0
         for an entrywise atom, whose slope is exact for some point within rounding.
+    rate: for an atom of a line, how it rises when all the entries do, if that is a constant.
     """
 
     value: Floats
@@ -41,6 +42,7 @@ class Local(NamedTuple):
     curvature: Callable[[], tuple[Any, Floats | None]]
     excess: Floats | None = None
     doubt: Callable[[], Any] = lambda: 0.0
+    rate: float = math.nan
 
 
 Rule = Callable[[Floats, float, Any], Local]  # of x, mu and the centre (None at first)
@@ -73,7 +75,7 @@ def _sum_largest(k: float, x: Floats, mu: float, centre: Any) -> Local:
         free *= count > 1
         return free / mu, free / np.sqrt(mu * np.maximum(count, 1))
 
-    return Local(line_sums(a * x) + excess, a, curvature, excess, partial(_off_sum, a, k))
+    return Local(line_sums(a * x) + excess, a, curvature, excess, partial(_off_sum, a, k), k)
 
 
 def _off_sum(a: Floats, k: float) -> Floats:
@@ -113,7 +115,7 @@ def _log_sum_exp(x: Floats, *_: Any) -> Local:
     a = np.exp(x - peak)
     total = line_sums(a)
     a /= total
-    return Local(peak + np.log(total), a, lambda: (a, a), None, partial(_off_sum, a, 1.0))
+    return Local(peak + np.log(total), a, lambda: (a, a), None, partial(_off_sum, a, 1.0), 1.0)
 
 
 def _exp(x: Floats, *_: Any) -> Local:

@@ -76,7 +76,7 @@ class CustomLoss:
         """This loss on the problem's rows."""
         costs = problem.C * problem.weights
         return CustomRisk(
-            self.whole, self.each_kind, self.batch, self.kinds, costs, problem.features.norms
+            self.whole, self.each_kind, self.batch, self.kinds, costs, self.sum_to_zero
         )
 
     def expression(self, scores: Any) -> Any:

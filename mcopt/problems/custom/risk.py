@@ -4,9 +4,8 @@ A solver only says where to look. Every plane is computed here, from the loss's 
 and planes are only ever averaged, so a minorant holds whatever the solver says.
 
 Each plane comes with a bound on the rounding of its slope, and spare planes balance a free
-intercept exactly. Beside a huge column or a huge C those bounds can spoil the gap. Then a `precise`
-minorant leaves them out, and lets each slope change by `TRUST`, relative to its size or that of the
-slopes at zero. It pays for that only at the scores where it touches, and the solution says so.
+intercept exactly. A huge column would magnify that rounding past any `tol`. So the pull on it is
+steered to its last digits, and spares are proved to give some true plane exactly that pull.
 """
 
 import math
@@ -19,16 +18,16 @@ from scipy.optimize import minimize
 
 from ...arrays import Floats, Ints
 from ...proofs.balance import Spares
-from ...proofs.parts import Minorant, Risk
-from ...proofs.rounding import UNIT, Enclosure, gamma, total, up
+from ...proofs.parts import Hidden, Minorant, Risk
+from ...proofs.rounding import UNIT, Enclosure, column_sums, gamma, total, up
 from .blocks import SHARP, Nearby, Planes, RowLosses, Smoothness
 from .mixing import matched, steered
+from .spares import surrounding
 
-TRUST = 16 * UNIT
+LAST_DIGITS = 64 * UNIT  # a change to the pull that is this small cannot be made by mixing
 NEAR = 1e-4  # how far, relative to the scores, to look for the other tangents at a kink
 FEW_ROWS = 1 / 16  # of all the rows: for more, batches cost more than all the rows at once
 FEW_KINDS = 1000  # past this, a floor costs more to find than a fast solve does
-SPARE_RADII = (10.0, 10.0, 1e4)  # of the scores, in turn: beyond the kinks, but short of overflow
 TILT = 1e-12  # relative to the slopes at zero, of a plane that counts as flat
 NO_FLOOR = -math.inf, 0.0
 FLOOR_RADII = (1e-9, 1e3, 30.0)  # for a minimum at zero; anywhere; and if that overflows
@@ -62,15 +61,19 @@ class TangentPoints(NamedTuple):
 
 
 class Mixture(NamedTuple):
-    """Repaired multipliers: planes made near `points`, and a change to their pull's last digits."""
+    """Repaired multipliers: planes made near `points`.
+
+    If they have been steered along a `basis`, `low` holds a change to their pull's last digits.
+    """
 
     points: TangentPoints
     planes: Planes
-    low: Floats
+    low: Any = 0.0
+    basis: Floats | None = None
 
 
 class CustomRisk(Risk):
-    """The risk of a custom loss. `costs` holds `C * u_i`, and `norms` those of X's rows."""
+    """The risk of a custom loss. `costs` holds `C * u_i`. It may see `centred` scores alone."""
 
     def __init__(
         self,
@@ -79,11 +82,10 @@ class CustomRisk(Risk):
         batch: RowLosses,
         kinds: Ints,
         costs: Floats,
-        norms: Floats,
+        centred: bool,
     ) -> None:
         self.whole, self.each_kind, self.batch = whole, each_kind, batch
-        self.kinds, self.costs = kinds, costs
-        self.lengths = np.maximum(norms / (np.median(norms) or np.inf), 1.0)
+        self.kinds, self.costs, self.centred = kinds, costs, centred
 
     def losses(self, scores: Floats) -> Floats:
         """Each row's loss, unweighted."""
@@ -159,33 +161,25 @@ class CustomRisk(Risk):
             planes = self._layered(layers) if layers else shifted(0.0)
         if not np.isfinite(planes.offsets).all():
             return None
-        mixture = Mixture(multipliers, planes, np.zeros(scores.shape))
+        mixture = Mixture(multipliers, planes)
         if not balanced:
             return mixture
         return self._mixed(mixture, np.ones((len(scores), 1)), np.zeros((scores.shape[1], 1)))
 
     def _mixed(self, mixture: Mixture, basis: Floats, goal: Floats) -> Mixture:
-        points, planes, low = mixture
+        points, planes = mixture[:2]
         shifted, radius = partial(self._shifted, points), points.smoothness.mu + points.radius
-        return Mixture(points, steered(planes, shifted, radius, self.costs, basis, goal), 0 * low)
+        return Mixture(points, steered(planes, shifted, radius, self.costs, basis, goal))
 
     def steer(self, multipliers: Mixture, basis: Floats, change: Floats) -> Mixture:
         """Nearby multipliers, whose `pull' basis` is greater by `change`."""
         pull = self.reported(multipliers)
-        leeway = self._leeway(pull)[:, None]
-        shares = np.linalg.lstsq(basis.T @ (leeway * basis), change.T)[0]
-        low = multipliers.low + leeway * basis @ shares
-        if (np.abs(low) <= leeway).all():
-            return multipliers._replace(low=low)
+        mass = np.abs(pull).sum(axis=1, keepdims=True)
+        shares = np.linalg.lstsq(basis.T @ (mass * basis), change.T)[0]
+        low = multipliers.low + mass * basis @ shares
+        if np.abs(low).mean(axis=1).sum() <= LAST_DIGITS * mass.sum():
+            return multipliers._replace(low=low, basis=basis)
         return self._mixed(multipliers, basis, pull.T @ basis + change)
-
-    def _leeway(self, pull: Floats) -> Floats:
-        """By how much each entry of a row's pull may change.
-
-        A far longer row than the rest may have far larger scores at the optimum, so it gets less.
-        """
-        mass = np.abs(pull).sum(axis=1)
-        return np.asarray(TRUST * (mass + (mass > 0) * self.costs * self._steepness) / self.lengths)
 
     def reported(self, multipliers: Mixture) -> Floats:
         """Each row's pull, `-C u_i slope_i`."""
@@ -195,48 +189,75 @@ class CustomRisk(Risk):
         """The weighted sum of the rows' planes."""
         if multipliers is None:
             return None
-        (points, planes, low), pull = multipliers, self.reported(multipliers)
+        (points, planes, low, basis), pull = multipliers, self.reported(multipliers)
         mass = np.abs(pull).sum(axis=1) * (1 + gamma(pull.shape[1]))
         floor, tilts = self._flat if self._is_flat_cheap or points.slopes is not None else NO_FLOOR
-        if not precise:  # from t = 1 / 2, the floor's tilt can count as an error in the pull
-            errors = (self.costs * (planes.errors + tilts) + gamma(2) * mass) * (1 + gamma(4))
-            least = 0.5 * np.any(tilts)
-            return Minorant(self._below(planes.offsets), pull, mass, errors, floor, least=least)
-        if not (np.abs(low) <= self._leeway(pull)[:, None]).all():
+        # From t = 1 / 2, the floor's tilt can count as an error in the pull.
+        errors = (self.costs * (planes.errors + tilts) + gamma(2) * mass) * (1 + gamma(4))
+        offset, least = self._below(planes.offsets), 0.5 * np.any(tilts)
+        plain = Minorant(
+            offset, pull, mass, errors, floor, low=0 * pull if precise else None, least=least
+        )
+        return plain if basis is None else self._pinned(plain, low, basis) or plain
+
+    def _pinned(self, plain: Minorant, low: Floats, basis: Floats) -> Minorant | None:
+        """A minorant whose pull on the basis is exactly that of `pull + low`, if spares prove one.
+
+        A blind loss's pulls all sum to zero in each row. So must this, and the last class follows.
+        """
+        pull, K = plain.pull, plain.pull.shape[1]
+        error = 0 * plain.error
+        if self._is_blind:
+            low = low - column_sums(np.hstack([pull, low]).T).value[:, None] / K
+            sums = column_sums(np.hstack([pull, low]).T)
+            error = up(np.abs(sums.value) + sums.error)
+        doubts = up(plain.error + np.abs(low).sum(axis=1) + error, K)
+
+        def planes_at(scores: Floats) -> Planes:
+            return self.whole.near(np.pad(scores, ((0, 0), (0, int(self._is_blind))))).planes()
+
+        spares = surrounding(
+            planes_at, self.costs, basis, pull[:, : K - self._is_blind], doubts, len(pull)
+        )
+        net, mass = (
+            up(doubts @ np.abs(basis).sum(axis=1), basis.size),
+            up((plain.mass + doubts).sum(), len(pull)),
+        )
+        moved, lowered = spares.cost(net, plain.offset, mass)
+        if len(spares.flat) or moved == math.inf:
             return None
-        offset = self._below(planes.offsets - np.abs(low * points.scores).sum(axis=1) / self.costs)
-        reach = float(mass @ np.abs(points.scores).max(axis=1) / (mass.sum() or 1.0))
-        return Minorant(offset, pull, mass, 0 * mass, floor, 1.0, low, reach)
+        hidden = Hidden(basis, up(doubts.sum() + moved, len(pull)))
+        return plain._replace(
+            offset=-up(lowered - plain.offset), error=error, low=low, hidden=hidden
+        )
+
+    @cached_property
+    def _is_blind(self) -> bool:
+        blocks = self.each_kind.near(np.zeros(self.each_kind.shape)).blocks
+        return self.centred or all(block.is_blind() for block in blocks)
 
     def rebalancing(self, minorant: Minorant, net: Floats) -> tuple[float, float]:
-        """An imbalance is made up by the spares, or else taken from the slopes' leeway."""
-        if minorant.reach is None:
-            mass = up(minorant.mass.sum() + minorant.error.sum(), len(minorant.mass))
-            return self.spares.cost(up(net.sum(), len(net)), minorant.offset, mass)
-        if not net.max() <= self._leeway(minorant.pull).sum() + 1e-300:
-            return math.inf, math.inf
-        return float(net.sum()), float(net.sum()) * minorant.reach
+        """An imbalance is made up by the spares."""
+        hidden = minorant.hidden.size if minorant.hidden else 0.0
+        mass = up((minorant.mass + minorant.error).sum() + 2 * hidden, len(minorant.mass))
+        return self.spares.cost(up(net.sum(), len(net)), minorant.offset, mass)
 
     @cached_property
     def spares(self) -> Spares:
-        """Planes where all rows have the same scores, in whichever directions are still lacking."""
-        (count, K), firsts = self.each_kind.shape, np.unique(self.kinds, return_index=True)[1]
-        costs, slop = np.bincount(self.kinds, self.costs), gamma(2 * len(self.kinds) + K)
-        sums, sizes = np.zeros((2, 0, K + 2))
-        directions = np.vstack([np.eye(K), np.ones(K), -np.ones(K)])
-        for turn in range(2 * K + 10):
-            scores = np.repeat(SPARE_RADII[turn % len(SPARE_RADII)] * directions, count, axis=0)
-            planes = self._on(np.tile(firsts, len(directions)), scores, _stacked_planes)
-            planes = planes.reshape(-1, count, K + 2)
-            planes[~np.isfinite(planes).all(axis=(1, 2))] = 0.0  # these get no share
-            sums, sizes = np.vstack([sums, costs @ planes]), np.vstack([sizes, costs @ abs(planes)])
-            (slopes, offsets, errors), size = Planes.of(sums), Planes.of(sizes)
-            masses = (size.slopes.sum(axis=1) + errors) * (1 + slop)
-            spares = Spares(-slopes, errors + slop * masses, offsets - slop * size.offsets, masses)
-            if spares.shares is not None:
-                break
-            directions = spares.bias[None] / (np.abs(spares.bias).max() or 1.0)
-        return spares
+        """For a free intercept: planes where all rows have the same scores."""
+        (count, K), costs = (
+            self.each_kind.shape,
+            np.asarray(np.bincount(self.kinds, self.costs), float),
+        )
+        ones, none = np.ones((count, 1)), np.zeros((count, K))
+        return surrounding(
+            lambda scores: self.each_kind.near(scores).planes(),
+            costs,
+            ones,
+            none,
+            none[:, 0],
+            2 * len(self.kinds),
+        )
 
     @cached_property
     def _steepness(self) -> float:

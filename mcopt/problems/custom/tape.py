@@ -18,7 +18,7 @@ from .affine import Map
 from .atoms import Local, line_sums
 from .stated import Stated
 
-LARGEST_WHOLE = 2.0**52
+LARGEST_WHOLE, LARGEST_RATE = 2.0**52, 2.0**26
 SECOND_ORDER = 1e-6  # more than the relative rounding of a bound on rounding
 
 
@@ -219,6 +219,31 @@ class Expansion:
         size, broken, doubt = sums[self.tape.output]
         rounds = (broken > 0) | (size > LARGEST_WHOLE)
         return np.asarray((gamma(roundings) * size * rounds + doubt) * (1 + SECOND_ORDER))
+
+    def is_blind(self) -> bool:
+        """Whether a common shift of the variable's entries changes nothing, in exact arithmetic.
+
+        Each entry's rate of change goes forward as a whole number, or as NaN if it may not be one.
+        """
+        rates = [np.ones(self.results[0].value.shape)]
+        for node, (value, maps, local) in zip(self.tape.nodes, self.results[1:], strict=True):
+            total = np.zeros(value.shape)
+            for rate, linear in zip((rates[i] for i in node.inputs), maps, strict=True):
+                if local is None:
+                    size, change = (
+                        linear.size(abs(rate)),
+                        linear.apply(rate) if linear.whole else np.nan,
+                    )
+                else:
+                    lines = rate.reshape(value.size, -1)
+                    size = abs(lines).max(axis=1).reshape(value.shape)
+                    common = np.where(np.ptp(lines, axis=1) == 0, lines[:, 0], np.nan)
+                    change = common.reshape(value.shape) * (
+                        local.rate if local.rate % 1 == 0 else np.nan
+                    )
+                total += np.where(size == 0, 0.0, np.where(size < LARGEST_RATE, change, np.nan))
+            rates.append(total)
+        return not rates[self.tape.output].any()
 
     def centres(self) -> Centres:
         """Centres at this point's own slopes. Smoothing about them costs nothing at the optimum."""

@@ -8,7 +8,7 @@ import numpy as np
 from ...arrays import TINY, Floats
 from ...problems import Problem
 from ...proofs import bounds, linear, rounding
-from ...proofs.parts import NOT_FAR, Minorant, has
+from ...proofs.parts import Minorant, has
 from ...proofs.rounding import Enclosure
 from ..protocol import Priced
 from . import prices, weights
@@ -34,7 +34,6 @@ class Proof:
     row_prices: Any
     bound: Any
     own: Any
-    assumption = ""  # what the bound takes on trust, if anything
 
 
 class Plane(Proof):
@@ -93,11 +92,6 @@ class Certificate:
     def multipliers(self) -> Floats | None:
         """Those that prove `dual`, with a row per example."""
         return None if self._proof is None else self._proof.multipliers
-
-    @property
-    def assumption(self) -> str:
-        """What `dual` takes on trust, if anything."""
-        return "" if self._proof is None else self._proof.assumption
 
     @property
     def prices(self) -> list[Any] | None:
@@ -209,7 +203,6 @@ class Certificate:
         dual, share = bounds.lower_bound(problem, *plane, balanced)
         self._last_plane = None if balanced else (repaired, *plane, dual)
         proof = Plane(problem.risk, repaired, self._prices, share)
-        proof.assumption = "" if minorant.reach is None else NOT_FAR
         if not self._keep(dual, proof):
             # If the bound is the floor's, it needs none of them.
             self._proof = self._proof or Plane(problem.risk, repaired, self._prices, 0.0)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse
 
-from ...arrays import EPSILON, TINY, Floats
+from ...arrays import EPSILON, Floats
 from ...problems import Problem
 from ...proofs.parts import Minorant
 
@@ -63,7 +63,9 @@ def steering(
     X = sparse.hstack([X, np.ones((len(shares), 1))], format="csr") if problem.penalized else X
     sizes = np.sqrt(shares @ X.power(2))
     largest = np.argsort(-sizes)[: max(MOST_EQUATIONS // len(V), 1)]
-    error = MIXING * (np.max(misses[largest] / (sizes[largest] + TINY)) + EPSILON * mass)
+    error = MIXING * (
+        np.max(misses[largest] / np.where(sizes[largest], sizes[largest], np.inf)) + EPSILON * mass
+    )
     largest = largest[is_stiff(penalty, min(error, mass), sizes[largest], objective, price)]
     if not len(largest):
         return basis, change

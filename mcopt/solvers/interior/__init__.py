@@ -14,12 +14,14 @@ Sources. Interior-point methods for the binary SVM eliminate its slacks in this 
 
 Ours. Finding the blocks in any cone form, from its pattern alone.
 
-`joined` builds the programme, `bordered` solves its systems, and `attempts` sets up its proof.
+`joined` builds the programme, and `bordered` solves its systems. `settling`, `holding` and
+`attempts` set up its proof.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ...compiled import costs
 from ...problems import Problem
 from ..protocol import ROWS, Run, Solver, Step
 
@@ -34,6 +36,11 @@ class Interior(Solver):
     def default_max_iter(self, problem: Problem) -> int:
         """Far more steps than any problem has been seen to need."""
         return 200
+
+    def likely_seconds(self, problem: Problem) -> float:
+        """A rough forecast of its time."""
+        (K, d), n = problem.shape, len(problem.rows)
+        return costs.interior_solve(n, K, d + 1) / 1e9
 
     def refusal(self, problem: Problem) -> str | None:
         """Every part needs a statement in cvxpy."""

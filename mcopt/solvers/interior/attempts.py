@@ -4,7 +4,7 @@ In units of the objective, the residual is worth `E = residual . sizes`. Every r
 count for well over E, but no more than that: the factorisation's rounding grows with the largest.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,9 @@ from scipy.sparse.csgraph import connected_components
 
 from ...arrays import TINY, Floats, Ints, column_peaks
 from ...conic.system import row_numbers
-from ...proofs.cone_duals import FIRST_SHIFT, Attempt, DualPoint
+from ...proofs.cone_duals import Attempt, DualPoint
 from ...proofs.cones import ROUNDING, ConeProgram
+from ...proofs.definite import FIRST_SHIFT
 
 # The rows to tie for each class and weight, beyond two; and the most that a row counts, over E.
 # A few pin the intercept, which is enough if the penalty holds the weights. Else the data must.
@@ -25,8 +26,15 @@ SHARE = 1e-2  # of the gap, for k
 SAFETY = 4
 
 
-def attempts(dual: DualPoint, local: Ints, held: Ints, gap: float) -> Iterator[Attempt]:
-    """Ever dearer attempts. `local` lists the variables that belong to one row's loss."""
+def attempts(
+    dual: DualPoint, local: Ints, held: Ints, spare: Callable[[], Ints], firm: slice, gap: float
+) -> Iterator[Attempt]:
+    """Ever dearer attempts. `local` lists the variables that belong to one row's loss.
+
+    The `firm` rows are the penalty's. They count for all that the gap allows in the first attempts,
+    where they alone hold the weights, whatever the data's units. After the very first, the
+    `spare` variables are held too.
+    """
     (P, _, _, A, *_), (n, d), K = dual.program, dual.X.shape, dual.K
     sizes, squares, of_rows = _sizes(dual, local), A.power(2), np.r_[: dual.n_scores, local]
     needs, bends = dual.needs(sizes) * sizes**2, P.diagonal() * sizes**2
@@ -34,6 +42,7 @@ def attempts(dual: DualPoint, local: Ints, held: Ints, gap: float) -> Iterator[A
     terms = connected_components(P, directed=False)[1]
     least = np.full(len(sizes), np.inf)
     np.minimum.at(least, terms, np.where(bends > 0, bends, np.inf))
+    is_firm = np.bincount(terms[of_rows], minlength=len(sizes)) == 0
     blocks = _blocks(sparse.vstack([A, P], "csr")[:, of_rows])
     work, each = float(np.sum(np.diff(A.indptr) ** 2.0)), K * (K * d + K) ** 2
     for per_class, per_weight, most in LADDER:
@@ -41,11 +50,16 @@ def attempts(dual: DualPoint, local: Ints, held: Ints, gap: float) -> Iterator[A
         cap = most * float(dual.residual @ sizes)
         if per_weight and min(count, n) * each > MOST_WORK:
             return
+        held = spare() if per_class else held
         wanted, cut = cap / lengths, np.zeros(A.nnz, bool)
+        if not per_weight:
+            wanted[firm] = max(cap, SHARE * gap / (len(wanted) + 1)) / lengths[firm]
         if work > (MOST_WORK if per_weight else LITTLE_WORK + LONG * A.nnz / 2):
             wanted, cut = _shortened(A, dual.n_inputs, sizes, needs, wanted)
         margins = _margins(dual.program, dual.y, wanted)
-        k = np.minimum(SHARE * gap, cap**2 / least[terms])
+        k = np.minimum(
+            SHARE * gap, np.where(is_firm[terms] & (not per_weight), np.inf, cap**2 / least[terms])
+        )
         firmness = margins**2 @ squares * sizes**2 + k * bends
         # The rows on most kinks say most about the weights; and the longest cost most if loose.
         order = np.argsort(-dual.split(firmness)[0].sum(axis=1) * reach, kind="stable")
@@ -105,7 +119,7 @@ def _margins(program: ConeProgram, y: Floats, wanted: Floats) -> Floats:
     for cones in program.cones:
         rows, largest = cones.rows, np.abs(y[cones.rows]).max(axis=1)
         if cones.kind == "zero":
-            margins[rows] = wanted[rows] * (y[rows] != 0)
+            margins[rows] = wanted[rows]
             continue
         trial = np.where(wanted[rows] > 0, wanted[rows], np.inf).min(axis=1)  # one for a cone
         trial = np.minimum(trial, largest)

@@ -1,31 +1,27 @@
 """A problem as one cone programme, and what a point of that says about the problem."""
 
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from ...arrays import Floats, Ints, column_peaks
+from ...arrays import Floats, Ints
 from ...conic import programs
-from ...conic.method import InteriorPoint, Point
+from ...conic.method import Point
 from ...problems import Problem
 from ...problems.custom.forms import ConeForm, compiling
 from ...problems.losses import Hinge
 from ...problems.penalties import Penalty
 from ...problems.statements import programs as statements
 from ...proofs import cones
-from ...proofs.cone_duals import DualPoint, is_blind
-from ...proofs.parts import NOT_FAR
+from ...proofs.cone_duals import DualPoint
 from ...proofs.rounding import up
 from ..certifying.certificate import Proof
-from ..certifying.weights import uncentred
 from ..exact.rescaled import from_slopes
-from ..protocol import Iterate, Priced
 from .attempts import attempts
-
-LATE = 1e-3  # a relative gap above which rounding is not why a proof fails
-SAMPLE = 100  # rows, from which to tell a column's usual values
+from .holding import Sight, relations
 
 
 class Joined:
@@ -33,8 +29,8 @@ class Joined:
 
     `program` has the objective divided by `unit`, so that a row's multipliers are about 1. It does
     not say that `S = X W' + b`. `own` and `rows` give each part's variables and constraints, and
-    `shared` lists the loss's variables that belong to no one row. `problem` has had a `centre`
-    taken from its rows, so its b is the scores there.
+    `shared` lists the loss's variables that belong to no one row, unlike the `local` ones.
+    `problem` has had a `centre` taken from its rows, so its b is the scores there.
     """
 
     def __init__(self, problem: Problem) -> None:
@@ -74,6 +70,8 @@ class Joined:
         ]
         self.program = programs.added(self.parts)
         self.shared, self.loss = self.own["risk"][shared - loss.n_inputs], loss
+        self._spares: dict[bytes, Ints] = {}
+        self.local = np.setdiff1d(self.own["risk"], self.shared)
 
     def _loss(self) -> tuple[ConeForm, Ints]:
         if minimum := getattr(self.problem.loss, "minimum", None):
@@ -92,49 +90,35 @@ class Joined:
         W = cp.Variable((K, size // K))
         return ConeForm(statements.penalty_of(penalty, W, None), [], [W]).program
 
-    @cached_property
-    def natural_sizes(self) -> Floats:
-        """For W, b and the rest: their sizes if each column moved a usual row's scores by 1.
+    def _sight(self, *used: Any) -> Sight:
+        return Sight(self.program, len(self.problem.rows), self.problem.shape, self.local, *used)
 
-        One huge cell can hold a solver far below these, so the proof must reach at least as far.
-        """
-        X, (K, d) = self.problem.X, self.problem.shape
-        sample = X[:: X.shape[0] // SAMPLE + 1]
-        sample = sample.toarray() if sparse.issparse(sample) else sample
-        centre, peaks = np.median(sample, axis=0), column_peaks(X)
-        deviations = np.sort(np.abs(sample - centre), axis=0)
-        usual = deviations[len(sample) - 1 - np.count_nonzero(deviations, axis=0) // 2, range(d)]
-        weights = 1 / np.where(usual > 0, usual, np.where(peaks > 0, peaks, np.inf))
-        sizes = np.zeros(len(self.program.c))
-        sizes[self.own["risk"]] = np.max(weights * (peaks - np.abs(centre)))
-        weights, intercept = np.tile(weights, K), np.full(K, np.abs(centre) @ weights)
-        intercept *= self.problem.intercept != "none"
-        return np.concatenate([weights, intercept, sizes[self.n_inputs :]])
+    @cached_property
+    def _whole(self) -> Sight:
+        return self._sight()
 
     @cached_property
     def is_relative(self) -> bool:
         """Whether the loss is blind to a common shift of each row's scores, up to rounding."""
-        shift, rng = np.zeros(self.n_inputs), np.random.default_rng(0)
-        self.split(shift)[0][:] = 1 + rng.random((len(self.problem.rows), 1))
-        return is_blind(self.parts[0], shift)
+        return self._whole.misses(np.ones((self.problem.shape[0], 1)))
 
     @cached_property
     def held(self) -> Ints:
-        """Inputs that cannot move, and one for each common shift of the classes that is unseen.
+        """The intercepts if there are none, or the first if their common shift is unseen."""
+        b, own = self._whole.b, self._whole.own
+        if self.problem.intercept == "none":
+            return b
+        return b[: self.is_relative and self._whole.is_blind(b, np.ones(len(b)), own)]
 
-        The shifts tried are of the intercept, and of all the features: separately, or else as one.
-        """
-        (K, d), first = self.problem.shape, self.n_inputs - self.problem.shape[0]
-        rest, features = programs.added(self.parts[1:]), first - K * d + np.arange(d)
-
-        def unseen(W: Floats, b: float) -> bool:
-            shift = np.r_[np.zeros(features[0]), np.tile(W, K), np.full(K, b)]
-            return self.is_relative and is_blind(rest, shift)
-
-        each = unseen(1 + np.random.default_rng(0).random(d), 0.0)
-        count = K if self.problem.intercept == "none" else unseen(np.zeros(d), 1.0)
-        shifts = d if each else int(unseen(np.ones(d), 0.0))
-        return np.concatenate([features[:shifts], first + np.arange(count)])
+    def spare(self, y: Floats) -> Ints:
+        """All that a bound from these multipliers may hold fixed. It uses no cone that has none."""
+        used = np.ones(len(y), bool)
+        for group in self.program.cones:
+            used[group.rows] = y[group.rows].any(axis=1, keepdims=True) | (group.kind == "zero")
+        if (key := used.tobytes()) not in self._spares:
+            related = relations(self.problem.X, self.problem.intercept != "none")
+            self._spares[key] = np.union1d(self._sight(used).spare(self.held, related), self.held)
+        return self._spares[key]
 
     def split(self, v: Floats) -> tuple[Floats, Floats, Floats]:
         """S, W and b."""
@@ -142,19 +126,13 @@ class Joined:
         S, W, b = np.split(v[: self.n_inputs], [n * K, (n + d) * K])
         return S.reshape(n, K), W.reshape(K, d), b * (self.problem.intercept != "none")
 
-    def iterate(self, method: InteriorPoint) -> Iterate:
-        """The point for the driver. Multipliers go in the risk's own form where that is a proof."""
-        point = method.settled()
-        proof, (_, W, b) = ConeProof(self, point.v, point, method.gap), self.split(point.v)
-        W, b = uncentred(W, b, self.centre)
-        problem, named = self.problem, hasattr(self.problem.risk, "table")
-        if problem.is_plain and named:
-            return Iterate(W, b, proof.multipliers)
-        if proof.bound == -np.inf and method.gap < LATE * abs(method.value):
-            proof = ConeProof(self, point.v, method.bluntly_settled(), method.gap)
-        if proof.assumption and problem.certifiable and named:
-            return Iterate(W, b, Priced(proof.multipliers, proof.row_prices))
-        return Iterate(W, b, proof)
+    def dual_point(self, parts: list[Point]) -> DualPoint:
+        """The checker's view of a sum of the method's points."""
+        K, has_b = self.problem.shape[0], self.problem.intercept != "none"
+        pairs = [(part.v.copy(), part.y[: len(self.program.h)]) for part in parts]
+        for x, _ in pairs:
+            x[self.n_inputs - K : self.n_inputs] *= has_b
+        return DualPoint(self.program, self.problem.X, K, has_b, pairs)
 
 
 def _offsets(problem: Problem) -> Floats:
@@ -173,9 +151,10 @@ def _offsets(problem: Problem) -> Floats:
 class ConeProof(Proof):
     """The variables of a `Joined` programme, and a dual point, whose own may differ a little."""
 
-    def __init__(self, joined: Joined, v: Floats, dual: Point, gap: float) -> None:
+    def __init__(self, joined: Joined, v: Floats, parts: list[Point], gap: float) -> None:
         self.joined, self.v, self.problem = joined, v, joined.problem
-        self.x, self.y, self.gap = dual.v, dual.y[: len(joined.program.h)], gap
+        self.parts, self.gap = parts, gap
+        self.x, self.y = parts[0].v, parts[0].y[: len(joined.program.h)]
 
     @property
     def own(self) -> dict[str, Point]:
@@ -187,33 +166,16 @@ class ConeProof(Proof):
         }
 
     @cached_property
-    def _bounded(self) -> tuple[float, str]:
-        joined, problem = self.joined, self.problem
-        K, has_b = problem.shape[0], problem.intercept != "none"
-        x = self.x.copy()
-        x[joined.n_inputs - K : joined.n_inputs] *= has_b
-        dual = DualPoint(joined.program, problem.X, K, has_b, x, self.y)
-        n = dual.n_scores
-        if dual.lagrangian == -np.inf:
-            return -np.inf, NOT_FAR
-        for attempt in attempts(
-            dual, np.setdiff1d(joined.own["risk"], joined.shared), joined.held, self.gap
-        ):
-            if (bound := dual.proven(attempt)) > -np.inf:
-                return bound, ""
-        sizes = np.r_[cones.padded(x[:n]), cones.padded(x[n:]) + joined.natural_sizes]
-        return dual.assumed(sizes), NOT_FAR
-
-    @property
     def bound(self) -> float:
         """A number below the optimum."""
-        bound = self._bounded[0]
-        return -float(up(-bound * self.joined.unit)) if np.isfinite(bound) else -np.inf
-
-    @property
-    def assumption(self) -> str:  # type: ignore[override]
-        """What that rests on, if it could not be proved outright."""
-        return self._bounded[1]
+        joined = self.joined
+        dual = joined.dual_point(self.parts)
+        if dual.lagrangian > -np.inf:
+            spare, firm = partial(joined.spare, dual.y), joined.rows["penalty"]
+            for attempt in attempts(dual, joined.local, joined.held, spare, firm, self.gap):
+                if (bound := dual.proven(attempt)) > -np.inf:
+                    return -float(up(-bound * joined.unit))
+        return -np.inf
 
     @property
     def row_prices(self) -> Floats:

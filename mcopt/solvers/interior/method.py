@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -9,11 +10,14 @@ import numpy as np
 from ...arrays import TINY
 from ...conic.method import InteriorPoint
 from ...problems import Problem
-from ..protocol import Iterate, Run, Step, trace
+from ..certifying.weights import uncentred
+from ..protocol import Iterate, Priced, Run, Step, trace
 from .bordered import system_for
-from .joined import Joined
+from .joined import ConeProof, Joined
+from .settling import finely_settled
 
 FINEST = 1e-15  # a relative gap below this is rounding
+LATE = 1e-3  # a relative gap above which rounding is not why a proof fails
 PATIENCE = 6  # steps past the goal, in case the checker needs a smaller gap
 UNSETTLED = 1e-2  # with more of its first residuals than this, a point's gap means little
 
@@ -34,7 +38,27 @@ def steps(problem: Problem, run: Run) -> Iterator[Step]:
         )
         met = gap <= max(run.tol, FINEST) and method.left < UNSETTLED
         trace("interior", count, gap=gap, residuals=method.left, step=method.length)
-        iterate = partial(joined.iterate, method)
+        iterate = partial(_iterate, joined, method)
         yield Step(count, count, iterate, due=met or gap < math.sqrt(run.tol) / 1e3, converged=met)
         if (late := late + met) > PATIENCE:
             return
+
+
+def _iterate(joined: Joined, method: InteriorPoint) -> Iterate:
+    """The point for the driver. Multipliers go in the risk's own form where that is a proof."""
+    problem, point = joined.problem, method.settled()
+    proof, named = ConeProof(joined, point.v, [point], method.gap), hasattr(problem.risk, "table")
+    W, b = uncentred(*joined.split(point.v)[1:], joined.centre)
+    if problem.is_plain and named:
+        return Iterate(W, b, proof.multipliers)
+    if proof.bound == -np.inf and method.gap < LATE * abs(method.value):
+        finer = (
+            ConeProof(joined, point.v, parts, method.gap)
+            for parts in finely_settled(joined, method)
+        )
+        proof = next((other for other in finer if other.bound > -np.inf), proof)
+        with suppress(np.linalg.LinAlgError):
+            method.factor()
+    if proof.bound == -np.inf and problem.certifiable and named:
+        return Iterate(W, b, Priced(proof.multipliers, proof.row_prices))
+    return Iterate(W, b, proof)
