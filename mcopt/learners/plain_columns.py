@@ -5,14 +5,14 @@ import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from joblib import effective_n_jobs
 
 from ..compiled.threads import own_threads
 from ..problems import Features, Problem, validation
-from ..solvers import Solution
+from ..solvers import Solution, few_features
 from ..solvers.columns import shared_design, solve_columns
 from ..solvers.protocol import DEFAULT_TOL
 from ..solvers.solving import stand_in
@@ -35,12 +35,19 @@ class PlainColumns(Columns):
             type(model) is BinarySVM
             and (model.solver, model.warm_start, model.kernel) == ("auto", False, None)
             and all(getattr(model, name) is None for name in UNSET)
-            and math.inf != model.C
-            and model.tol != 0
+            and (model.C is None or validation.positive(model.C, "C") < math.inf)
+            and (model.tol is None or validation.positive(model.tol, "tol", zero=True) > 0)
             and isinstance(X, Features)
             and X.stored <= SMALL[1]
             and stand_in.get() is None
         )
+
+    @classmethod
+    def along(cls, columns: Columns, Cs: list[float]) -> list[Self]:
+        """Those at each C, if their solves are so short that a warm start would not pay."""
+        each = [cls(**vars(columns) | {"template": columns.template._at(C)}) for C in Cs]
+        is_plain = each and all(map(cls.takes, each))
+        return each if is_plain and few_features.suits(each[0].shared) else []
 
     @cached_property
     def shared(self) -> Problem:
@@ -68,7 +75,7 @@ class PlainColumns(Columns):
     def _solve(self, _: int, block: range) -> list[Solution]:
         model, shared = self.template, self.shared
         signs = self.code.T[block].astype(np.int8).take(self.examples.y[shared.rows], axis=1)
-        tol = DEFAULT_TOL if model.tol is None else validation.positive(model.tol, "tol", zero=True)
+        tol = DEFAULT_TOL if model.tol is None else float(model.tol)
         return solve_columns(
             shared, signs, lambda s: model._problem(self[block[s]]), tol, model.random_state
         )

@@ -22,7 +22,7 @@ from .certifying.intercept import along_one_score
 from .clock import Clock
 from .design import Design
 from .newton import Newton
-from .protocol import Run
+from .protocol import Iterate, Run
 from .solution import Kept, Solution
 from .solving import solve
 
@@ -99,8 +99,12 @@ def _by_newton(design: Design, used: Ints, signs: Ints, table: Table, tol: float
 def _by_steps(alone: Callable[[int], Problem], signs: Ints, tol: float, seed: int) -> Found:
     points, a, efforts = [], np.zeros(signs.shape), []
     for s in range(len(signs)):
-        run = Run(tol, MOST_ITERATIONS, lambda: math.inf, np.random.default_rng(seed), None, False)
-        for step in Newton(handover=0.0).steps(alone(s), run):
+        problem, start = alone(s), None
+        if problem.intercept == "free":  # most of a column's rows may be on one side
+            mean = 2 * (problem.weights @ problem.labels) / problem.weights.sum() - 1
+            start = Iterate(np.zeros(problem.shape), np.array([mean]))
+        run = Run(tol, MOST_ITERATIONS, lambda: math.inf, np.random.default_rng(seed), start, False)
+        for step in Newton(handover=0.0).steps(problem, run):
             if step.converged or step.iterations >= MOST_ITERATIONS or step.passes > MOST_PASSES:
                 break
         coef, intercept, multipliers = step.iterate()

@@ -125,3 +125,11 @@ def test_one_compiled_call_agrees_with_the_ascent_from_any_start(loss, intercept
         assert solution.iterations < 60
         np.testing.assert_allclose(solution.coef, ascent.coef, atol=1e-4)
     assert mcopt.solve(problem, max_iter=1, warn=False).iterations == 1
+
+
+@pytest.mark.parametrize("Cs", [[3.0, 0.1], [0.1, np.inf]])
+def test_a_path_gives_the_fit_at_each_C(Cs):
+    X, y, _ = data(12, 20)
+    for C, model in zip(Cs, mcopt.AllVsAll().fit_path(X, y, Cs), strict=True):
+        assert model.C == model.estimators_[0].C == C
+        np.testing.assert_allclose(model.coef_, mcopt.AllVsAll(C=C).fit(X, y).coef_, atol=1e-8)
