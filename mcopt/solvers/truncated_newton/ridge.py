@@ -33,7 +33,7 @@ SETTLED = 0.02  # a stage ends with a step that gains less than this share of th
 AIM = 0.3  # of `tol`, for the last step
 STRIDE, LONGEST = 1.5, 8.0  # a step that is still descending grows by this, up to this
 PATIENCE = 4  # steps that do not halve the gap, after which rounding is to blame
-PROGRESS = 1e-3  # unless they gain this share of the objective
+PROGRESS = 3e-4  # unless they gain this share of the objective
 REFUSALS = 3  # by the certificate, after which the same
 
 
@@ -97,9 +97,10 @@ class Ridge:
     def steps(self, aim: float) -> Generator[Step, None, bool]:
         """Until the gap stands still. Returns whether the point is still finite."""
         risk, best, idle, refusals, share = self.risk, math.inf, 0, 0, 1.0
+        lowest = math.inf  # of the objective in this stage: rounding can promise gains for ever
         while idle < PATIENCE and refusals < REFUSALS:
             if self.stages and share < SETTLED:
-                risk.cap.ravel()[:], best, idle = self.stages.pop(), math.inf, 0
+                risk.cap.ravel()[:], best, lowest, idle = self.stages.pop(), math.inf, math.inf, 0
                 risk.try_step(risk.scores, 0.0)
                 risk.accept()
             residual, primal, gap = self._measure()
@@ -110,7 +111,8 @@ class Ridge:
             yield Step(self.iterations, self.passes, self.iterate, met, met)
             if met:
                 aim, refusals = AIM * gap, refusals + 1
-            idle, best = 0 if gap < best / 2 or share > PROGRESS else idle + 1, min(best, gap)
+            idle = 0 if gap < best / 2 or primal < lowest * (1 - PROGRESS) else idle + 1
+            best, lowest = min(best, gap), min(lowest, primal)
             wanted = 1.0 if self.stages else max(math.sqrt(share), AIM * aim / (gap + TINY))
             with np.errstate(all="ignore"):
                 if not (decrease := self._step(residual, min(ROUGHEST, wanted))):
