@@ -12,6 +12,7 @@ from mcopt.solvers.design import Design
 from mcopt.solvers.newton import reduced
 from mcopt.solvers.outliers import row_lengths
 from mcopt.solvers.protocol import Iterate, Step
+from tests.proofs.campaign import case
 from tests.solvers.test_newton import text
 
 pytestmark = pytest.mark.filterwarnings("error::mcopt.LimitWarning")
@@ -59,6 +60,13 @@ def test_a_free_intercept_with_many_classes_at_a_tiny_C(loss, C, most, uneven):
     rng, y = np.random.default_rng(0), np.arange(240) % 80
     y[80:] = rng.integers(80, size=160) if uneven else y[80:]
     assert passes(rng.normal(size=(240, 5)), y, loss, C=C) < most
+
+
+@pytest.mark.parametrize("seed", [365, 939, 1158])
+def test_a_smooth_loss_that_only_creeps_is_handed_on(seed):
+    """Two have collinear columns under a norm, and one has a huge cell."""
+    _, X, y, options, storage = case(seed)
+    assert mcopt.solve(mcopt.Problem(storage(X), y, **options), max_iter=3000).status == "optimal"
 
 
 def test_rerouting_balances_the_classes_and_keeps_each_rows_total():
