@@ -10,6 +10,7 @@ from scipy import sparse
 from ..arrays import Floats
 from .balance import Spares
 from .cones import ConeProgram
+from .norms import radius
 from .parts import Minorant, Objective
 from .rounding import UNIT, Enclosure, gamma, norm, up
 
@@ -37,7 +38,7 @@ def priced(
     net = Enclosure(values[1], up(net.error + slop * size[-K:] + UNIT * np.abs(values[1])))
     if balanced := problem.intercept == "free" and bool(size[-K:].any()):
         left = float(up(np.sum(np.abs(net.value) + net.error), K))
-        plane = left, offset, norm(values[0]) + error
+        plane = left, offset, norm(values[0]) + radius(Enclosure(values[0], error))
         if not np.isfinite(sum(plane)):
             return (minorant._replace(offset=-np.inf), V, net), True
         moved, lowered = _spares(problem, rows, *plane).cost(*plane)

@@ -269,4 +269,6 @@ def test_a_loss_that_sees_a_common_shift_only_by_its_linear_term_is_not_held():
 
 
 def test_the_interior_solver_takes_offsets_and_uneven_units():
-    assert {restated.grade(seed)[1] for seed in (4, 11, 15, 23, 123, 263, 275)} == {"optimal"}
+    assert {restated.grade(seed)[1] for seed in (4, 11, 15, 23, 123, 263, 275, 10107)} == {
+        "optimal"
+    }

@@ -198,7 +198,7 @@ class CustomRisk(Risk):
         plain = Minorant(
             offset, pull, mass, errors, floor, low=0 * pull if precise else None, least=least
         )
-        return plain if basis is None else self._pinned(plain, low, basis) or plain
+        return (precise and basis is not None and self._pinned(plain, low, basis)) or plain
 
     def _pinned(self, plain: Minorant, low: Floats, basis: Floats) -> Minorant | None:
         """A minorant whose pull on the basis is exactly that of `pull + low`, if spares prove one.
