@@ -41,7 +41,7 @@ class Attempt(NamedTuple):
     k: Floats  # for each variable, and the same for any two that meet in P
     tied: Ints  # the rows of X whose ties are not cut
     weights: Floats  # on each score's tie
-    held: Ints  # variables that are taken to be at x
+    held: Ints  # variables that are taken to be at x. These alone are no choice: see `holding`
 
 
 class DualPoint:
@@ -76,13 +76,14 @@ class DualPoint:
         self.lagrangian = _lowered(value, up(lost + self.residual @ np.abs(x), len(x)))
 
     def _residual(self, parts: list[tuple[Floats, Floats]]) -> Enclosure:
-        """r, whose terms cancel, from sums with twice the digits."""
+        """r, from sums with twice the digits. `row_sums` keeps those of the scores' share."""
         (P, c, _, A, *_), border = self.program, slice(self.n_scores, self.n_inputs)
         factors = [np.r_[x, y, not turn, 0.0][:, None] for turn, (x, y) in enumerate(parts)]
         G = sparse.hstack([P, A.T, sparse.csr_array(c[:, None])], "csr")
         r, (low, error) = rounding.long_product(G, factors, False)
         r, low, error = r.ravel(), low.ravel(), error.ravel()
         pull, pull_low, pull_error = (self.split(part)[0] for part in (r, low, error))
+        self.row_sums = rounding.column_sums(np.hstack([pull, pull_low]).T).value
         sums, rest = rounding.long_product(self.X, [pull, pull_low], True)
         r[border] += _as_border(sums)
         low[border] += _as_border(rest.value)

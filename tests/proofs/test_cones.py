@@ -11,7 +11,7 @@ from scipy.optimize import linprog
 
 import mcopt
 from mcopt.conic.method import InteriorPoint
-from mcopt.proofs import cone_duals, cones, definite
+from mcopt.proofs import blindness, cone_duals, cones, definite
 from mcopt.proofs.balance import Spares
 from mcopt.proofs.cones import ConeProgram, Cones
 from mcopt.solvers.interior import attempts
@@ -249,6 +249,12 @@ def test_spare_outputs_variables_and_columns_change_nothing(loss, outputs):
     wide = mcopt.solve(mcopt.Problem(np.c_[X, levels], y, loss, penalty, outputs=outputs), tol=1e-6)
     assert wide.status == "optimal"
     assert wide.dual <= lean * (1 + 1e-8) <= wide.primal * (1 + 1e-7)
+
+
+def test_a_huge_coefficient_does_not_hide_a_move_of_another_variable():
+    rows = sparse.csr_array([[1, 1e15], [0, 1]])
+    assert not blindness.is_blind(rows, np.array([0]), np.ones(1))
+    assert blindness.is_blind(sparse.csr_array([[1, 3.0]]), np.array([0]), np.ones(1))
 
 
 def test_a_shift_that_the_loss_sees_in_the_weights_is_not_held():

@@ -219,10 +219,8 @@ class CustomRisk(Risk):
         spares = surrounding(
             planes_at, self.costs, basis, pull[:, : K - self._is_blind], doubts, len(pull)
         )
-        net, mass = (
-            up(doubts @ np.abs(basis).sum(axis=1), basis.size),
-            up((plain.mass + doubts).sum(), len(pull)),
-        )
+        net = up(doubts @ np.abs(basis).sum(axis=1), basis.size)
+        mass = up((plain.mass + doubts).sum(), len(pull))
         moved, lowered = spares.cost(net, plain.offset, mass)
         if len(spares.flat) or moved == math.inf:
             return None
@@ -245,19 +243,14 @@ class CustomRisk(Risk):
     @cached_property
     def spares(self) -> Spares:
         """For a free intercept: planes where all rows have the same scores."""
-        (count, K), costs = (
-            self.each_kind.shape,
-            np.asarray(np.bincount(self.kinds, self.costs), float),
-        )
-        ones, none = np.ones((count, 1)), np.zeros((count, K))
-        return surrounding(
-            lambda scores: self.each_kind.near(scores).planes(),
-            costs,
-            ones,
-            none,
-            none[:, 0],
-            2 * len(self.kinds),
-        )
+        (count, K), terms = self.each_kind.shape, 2 * len(self.kinds)
+        costs: Any = np.bincount(self.kinds, self.costs)
+
+        def planes_at(scores: Floats) -> Planes:
+            return self.each_kind.near(scores).planes()
+
+        no_pull = np.zeros((count, K))
+        return surrounding(planes_at, costs, np.ones((count, 1)), no_pull, no_pull[:, 0], terms)
 
     @cached_property
     def _steepness(self) -> float:

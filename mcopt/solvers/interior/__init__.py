@@ -14,8 +14,8 @@ Sources. Interior-point methods for the binary SVM eliminate its slacks in this 
 
 Ours. Finding the blocks in any cone form, from its pattern alone.
 
-`joined` builds the programme, and `bordered` solves its systems. `settling`, `holding` and
-`attempts` set up its proof.
+`joined` builds the programme, and `bordered` solves its systems. `settling` and `attempts` set up
+its proof.
 """
 
 from collections.abc import Iterator

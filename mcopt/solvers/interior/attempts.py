@@ -57,9 +57,8 @@ def attempts(
         if work > (MOST_WORK if per_weight else LITTLE_WORK + LONG * A.nnz / 2):
             wanted, cut = _shortened(A, dual.n_inputs, sizes, needs, wanted)
         margins = _margins(dual.program, dual.y, wanted)
-        k = np.minimum(
-            SHARE * gap, np.where(is_firm[terms] & (not per_weight), np.inf, cap**2 / least[terms])
-        )
+        is_capped = ~is_firm[terms] | bool(per_weight)
+        k = np.minimum(SHARE * gap, np.where(is_capped, cap**2 / least[terms], np.inf))
         firmness = margins**2 @ squares * sizes**2 + k * bends
         # The rows on most kinks say most about the weights; and the longest cost most if loose.
         order = np.argsort(-dual.split(firmness)[0].sum(axis=1) * reach, kind="stable")
@@ -81,7 +80,7 @@ def _sizes(dual: DualPoint, local: Ints) -> Floats:
     sizes, (_, _, _, A, h, _) = np.abs(dual.x), dual.program
     (S, W, b), own = dual.split(sizes), slice(dual.n_inputs, None)
     S += (score := np.median(S) + 1)
-    W += np.minimum(score / (column_peaks(dual.X) + TINY) / W.shape[1], W.max() or score)
+    W += score / np.maximum(column_peaks(dual.X) * W.shape[1], score / (W.max() or score))
     b += score
     squares, A = A.power(2).sum(axis=0) + TINY, abs(A)
     means = (A @ sizes + np.abs(h)) / np.sqrt(np.diff(A.indptr) + 1)

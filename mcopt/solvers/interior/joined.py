@@ -17,11 +17,11 @@ from ...problems.penalties import Penalty
 from ...problems.statements import programs as statements
 from ...proofs import cones
 from ...proofs.cone_duals import DualPoint
+from ...proofs.holding import Sight, relations
 from ...proofs.rounding import up
 from ..certifying.certificate import Proof
 from ..exact.rescaled import from_slopes
 from .attempts import attempts
-from .holding import Sight, relations
 
 
 class Joined:

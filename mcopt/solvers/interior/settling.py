@@ -59,11 +59,22 @@ def _refined(
     zero = low = high.moved(high, -1.0)
     high = high._replace(y=kept * high.y)
     for _ in range(ROUNDS):
-        step = method.dual_corrected(zero, joined.dual_point([high, low]).r)
+        step = method.dual_corrected(zero, _residual(joined, [high, low]))
         low = low.moved(step._replace(y=kept * step.y))
         whole = high.moved(low)
         high, low = whole, low.moved(high.moved(whole, -1.0))
     return [high, low]
+
+
+def _residual(joined: Joined, parts: list[Point]) -> Floats:
+    """The checker's. The system passes no common shift from scores to weights, so that stays."""
+    dual = joined.dual_point(parts)
+    if joined.is_relative:
+        (S, W, b), means = dual.split(dual.r), dual.row_sums / dual.K
+        S += means[:, None]
+        W -= means @ dual.X
+        b -= means.sum() * (joined.problem.intercept != "none")
+    return np.asarray(dual.r)
 
 
 def _outside(method: InteriorPoint, y: Floats) -> NDArray[np.bool_]:

@@ -1,7 +1,7 @@
 """Which variables a proof may hold fixed, because the problem is blind to some move of them.
 
 A loss often sees no common shift of the classes, and a penalty may see only part of one. Either may
-have variables to spare, and X may have columns to spare. `proofs.blindness` checks each choice.
+have variables to spare, and X may have columns to spare. `blindness` checks each guess.
 """
 
 from typing import Any
@@ -10,17 +10,14 @@ import numpy as np
 import qdldl
 from scipy import linalg, sparse
 
-from ...arrays import TINY, Floats, Ints
-from ...conic.system import NONE
-from ...proofs.blindness import are_redundant, is_blind, unfollowed
-from ...proofs.cones import ROUNDING, ConeProgram
+from ..arrays import TINY, Floats, Ints
+from .blindness import are_redundant, is_blind, unfollowed
+from .cones import ROUNDING, ConeProgram
 
 MOST_WORK = 2e9  # multiplications
-RIDGE, DEPENDENT = (
-    1e-13,
-    1e-8,
-)  # beside a unit diagonal: what is added, and a pivot that is only that
+RIDGE, DEPENDENT = 1e-13, 1e-8  # added to a unit diagonal; and a pivot that is little more
 GRID = 2.0**-20  # a redundant column's shares are taken to be multiples of this
+NONE = np.empty(0, np.int64)
 
 
 class Sight:
@@ -58,8 +55,9 @@ class Sight:
         """Rows that span the directions of a row's scores that the loss sees."""
         each = np.kron(_random(self.n, 1), np.eye(self.K))
         rows = self.rows[:, np.r_[self.scores, self.local]]
-        left = np.column_stack([unfollowed(rows, self.scores, shift) for shift in each.T])
+        left = np.column_stack([unfollowed(rows, self.scores, shift)[0] for shift in each.T])
         _, sizes, directions = np.linalg.svd(np.linalg.qr(left, "r"))
+        directions *= np.abs(directions) > ROUNDING
         seen, unseen = np.split(directions, [np.count_nonzero(sizes > DEPENDENT)])
         return seen if len(unseen) and self.misses(unseen.T) else np.eye(self.K)
 
@@ -79,10 +77,9 @@ class Sight:
         idle = self.local[_spare(locals_only, NONE, NONE)]
         tried = np.setdiff1d(np.arange(len(self.scores), size), np.r_[held, idle])
         rows = sparse.vstack([totals, self.rows @ moves], "csr")[:, tried]
-        last, never = (
-            np.flatnonzero(np.isin(tried, some)) for some in (constant.indices, self.local)
-        )
-        return np.union1d(idle, tried[_spare(rows, last, never)])
+        best = np.flatnonzero(np.isin(tried, constant.indices))
+        never = np.flatnonzero(np.isin(tried, self.local))  # these also follow the scores
+        return np.union1d(idle, tried[_spare(rows, best, never)])
 
 
 def _spare(rows: Any, best: Ints, never: Ints) -> Ints:
