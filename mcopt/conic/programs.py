@@ -13,7 +13,8 @@ def substituted(program: ConeProgram, M: sparse.csr_array, v0: Floats | None = N
     P, c, constant, A, h, cones = program
     if v0 is not None:
         c, constant, h = c + P @ v0, constant + v0 @ (c + P @ v0 / 2), h - A @ v0
-    return ConeProgram((M.T @ P @ M).tocsr(), c @ M, float(constant), (A @ M).tocsr(), h, cones)
+    half = (M.T @ P @ M).tocsr() / 2  # the proofs need P to be symmetric in its last digits too
+    return ConeProgram(half + half.T, c @ M, float(constant), (A @ M).tocsr(), h, cones)
 
 
 def with_fixed(program: ConeProgram, leading: Floats, room: float) -> ConeProgram:

@@ -78,10 +78,10 @@ class DualPoint:
     def _residual(self, parts: list[tuple[Floats, Floats]]) -> Enclosure:
         """r, from sums with twice the digits. `row_sums` keeps those of the scores' share."""
         (P, c, _, A, *_), border = self.program, slice(self.n_scores, self.n_inputs)
-        factors = [np.r_[x, y, not turn, 0.0][:, None] for turn, (x, y) in enumerate(parts)]
-        G = sparse.hstack([P, A.T, sparse.csr_array(c[:, None])], "csr")
-        r, (low, error) = rounding.long_product(G, factors, False)
-        r, low, error = r.ravel(), low.ravel(), error.ravel()
+        factors = [np.r_[x, y, not turn][:, None] for turn, (x, y) in enumerate(parts)]
+        G = sparse.vstack([P, A, sparse.csr_array(c[None])], "csr")
+        r, rest = rounding.long_product(G, factors, True)
+        r, low, error = (part[:-1, 0] for part in (r, *rest))
         pull, pull_low, pull_error = (self.split(part)[0] for part in (r, low, error))
         self.row_sums = rounding.column_sums(np.hstack([pull, pull_low]).T).value
         sums, rest = rounding.long_product(self.X, [pull, pull_low], True)

@@ -101,7 +101,7 @@ def triangles(matrices: Floats) -> Floats:
 
 
 class ConeProgram(NamedTuple):
-    """The programme above. P and A are CSR arrays."""
+    """The programme above. P and A are CSR arrays, and P is exactly symmetric."""
 
     P: Any
     c: Floats

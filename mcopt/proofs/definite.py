@@ -31,8 +31,9 @@ def exceeds(F: Any, P: Any, gains: Floats, needs: Floats, among: Ints) -> bool:
     scale[among] = diagonal[among] ** -0.5
     roots = np.sqrt(gammas(np.bincount(F.indices, minlength=len(needs)) + 4))
     formed = roots * (F.T @ (F @ (roots * scale))) + gamma(4) * (abs(P) @ scale)
-    # A symmetric matrix's rows up to the diagonal are also its columns down to it.
-    M = (M + sparse.eye_array(len(needs), format="csr"))[among][:, among].sorted_indices()
+    # A symmetric matrix's rows up to the diagonal are also its columns down to it. Turning it
+    # sorts them.
+    M = (M + sparse.eye_array(len(needs), format="csr"))[among].T.tocsr()[among]
     counts, scale = np.diff(M.indptr), scale[among]
     upper = weighted(
         M, np.ones(len(among)), M.indices <= np.repeat(np.arange(len(among)), counts)

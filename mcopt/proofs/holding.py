@@ -44,6 +44,8 @@ class Sight:
 
     def is_blind(self, inputs: Ints, shift: Floats, followers: Ints) -> bool:
         """Whether the followers can keep this shift of some inputs unseen."""
+        if not np.bincount(self.rows.indices, minlength=self.rows.shape[1])[inputs].any():
+            return True
         return is_blind(self.rows[:, np.r_[inputs, followers]], np.arange(len(inputs)), shift)
 
     def misses(self, directions: Floats) -> bool:

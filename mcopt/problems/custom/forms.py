@@ -31,7 +31,7 @@ class ConeForm:
         self.starts, size = internals.first_columns(data), len(data["c"])
         leading = np.concatenate([self._columns(variable) for variable in inputs])
         anchored = self.starts[anchor.id]
-        order = np.concatenate([leading, np.setdiff1d(np.arange(size), [*leading, anchored])])
+        order = np.r_[leading, np.delete(np.arange(size), np.r_[leading[leading >= 0], anchored])]
         used = np.flatnonzero(order >= 0)
         chosen = sparse.csr_array((np.ones(len(used)), (order[used], used)), (size, len(order)))
         A, P = sparse.csr_array(data["A"]), sparse.csr_array(data.get("P", (size, size)))

@@ -71,7 +71,7 @@ class Joined:
         self.program = programs.added(self.parts)
         self.shared, self.loss = self.own["risk"][shared - loss.n_inputs], loss
         self._spares: dict[bytes, Ints] = {}
-        self.local = np.setdiff1d(self.own["risk"], self.shared)
+        self.local = np.delete(self.own["risk"], shared - loss.n_inputs)
 
     def _loss(self) -> tuple[ConeForm, Ints]:
         if minimum := getattr(self.problem.loss, "minimum", None):
