@@ -5,7 +5,9 @@ Only the chosen one is imported, so `mcopt --help` loads no numerical library.
 """
 
 import argparse
+import atexit
 import contextlib
+import gc
 import importlib
 import io
 import logging
@@ -38,6 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit code: 0, 1 if a check or claim fails, 2 on bad input."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # Labels come back as typed in any locale.
+    atexit.register(gc.freeze)  # Python's last collection would take a second after compiling.
     with _notices():
         try:
             code = _run(list(sys.argv[1:] if argv is None else argv))

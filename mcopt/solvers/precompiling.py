@@ -4,6 +4,7 @@ This process compiles the scan while a child compiles the certificate into the s
 divide the solvers, most of which are built on the scan.
 """
 
+import gc
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -39,15 +40,20 @@ def compiling_ahead(is_sparse: bool) -> Iterator[None]:
             child.start(_compile_certificate, is_sparse)
 
     with Child() as child:
-        with on_compilation(start):
-            hinge, run = _sample(is_sparse)
-            WorkingSet(State(hinge, None))
-        if started:
-            with suppress(ChildProcessError):  # this process then compiles what it needs
-                child.receive()
-                child.start(_compile_newton, is_sparse)
-            for solver in (Coordinate(), Subgradient()):
-                list(islice(solver.steps(hinge, run), 3))
+        gc.disable()  # compiling makes millions of objects, which take a second to look through
+        try:
+            with on_compilation(start):
+                hinge, run = _sample(is_sparse)
+                WorkingSet(State(hinge, None))
+            if started:
+                with suppress(ChildProcessError):  # this process then compiles what it needs
+                    child.receive()
+                    child.start(_compile_newton, is_sparse)
+                for solver in (Coordinate(), Subgradient()):
+                    list(islice(solver.steps(hinge, run), 3))
+                gc.freeze()
+        finally:
+            gc.enable()
         yield
 
 
