@@ -137,8 +137,6 @@ class Decomposition(foreign.Wrapper, ConvexClassifier):
 
     def _fit_path(self, examples: Examples, Cs: list[float]) -> list[Self]:
         columns, rule = self._columns(examples)
-        if plain := PlainColumns.along(columns, Cs):
-            return [self._at(one.template.C)._fit_plain(one, rule) for one in plain]
         paths = columns.each(type(columns).fit_path, [Cs] * len(columns), self.n_jobs)
         models = [
             self._at(C)._assemble(columns, rule, [fits[place] for fits in paths])

@@ -5,15 +5,16 @@ import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from joblib import effective_n_jobs
 
 from ..compiled.threads import own_threads
 from ..problems import Features, Problem, validation
-from ..solvers import Solution, few_features
-from ..solvers.columns import shared_design, solve_columns
+from ..solvers import Solution
+from ..solvers.columns import solve_columns
+from ..solvers.design import Design
 from ..solvers.protocol import DEFAULT_TOL
 from ..solvers.solving import stand_in
 from .columns import SMALL, Columns
@@ -42,13 +43,6 @@ class PlainColumns(Columns):
             and stand_in.get() is None
         )
 
-    @classmethod
-    def along(cls, columns: Columns, Cs: list[float]) -> list[Self]:
-        """Those at each C, if their solves are so short that a warm start would not pay."""
-        each = [cls(**vars(columns) | {"template": columns.template._at(C)}) for C in Cs]
-        is_plain = each and all(map(cls.takes, each))
-        return each if is_plain and few_features.suits(each[0].shared) else []
-
     @cached_property
     def shared(self) -> Problem:
         """The problem on all the rows, with any labels. Making it checks the options."""
@@ -69,7 +63,7 @@ class PlainColumns(Columns):
             range(*ends) for ends in pairwise(len(self) * k // count for k in range(count + 1))
         ]
         with own_threads():
-            shared_design(self.shared)  # on all the cores, and not while one waits for another
+            Design.of(self.shared, rotate=True)  # on all the cores, not while one waits
         return [one for block in self.each(type(self)._solve, blocks, n_jobs) for one in block]
 
     def _solve(self, _: int, block: range) -> list[Solution]:

@@ -13,14 +13,11 @@ import numpy as np
 
 from ..arrays import Floats, Ints
 from ..compiled.compiler import kernel
-from ..compiled.table import Table
 from ..compiled.threads import own_threads
 from ..problems import Problem
 from ..proofs import columns
-from . import few_features
 from .certifying.intercept import along_one_score
 from .clock import Clock
-from .design import Design
 from .newton import Newton
 from .protocol import Iterate, Run
 from .solution import Kept, Solution
@@ -47,11 +44,6 @@ class Found(NamedTuple):
     efforts: list[Effort]
 
 
-def shared_design(problem: Problem) -> Design:
-    """The coordinates that all its columns work in."""
-    return Design.of(problem, rotate=not few_features.suits(problem))
-
-
 @own_threads()
 def solve_columns(
     shared: Problem, signs: Ints, alone: Callable[[int], Problem], tol: float, seed: int
@@ -65,10 +57,7 @@ def solve_columns(
     used, free = np.flatnonzero(signs.any(axis=0)), shared.intercept == "free"
     if len(used) < len(rows):
         X, rows, signs, table = X.take(used), rows[used], signs.take(used, 1), table.part(used)
-    if few_features.suits(shared):
-        W, b, a, efforts = _by_newton(shared_design(shared), used, signs, table, tol)
-    else:
-        W, b, a, efforts = _by_steps(alone, signs, tol, seed)
+    W, b, a, efforts = _found(alone, signs, tol, seed)
     scores, pull = columns.products(X, W), np.empty_like(a)
     _repair(signs, table.cap, table.power, free, scores, b, a, pull)
     proved = columns.bounds(X, signs, table.cap, table.power, shared.intercept, W, b, scores, pull)
@@ -86,17 +75,7 @@ def solve_columns(
     return solutions
 
 
-def _by_newton(design: Design, used: Ints, signs: Ints, table: Table, tol: float) -> Found:
-    X, most, efforts = design.features.take(used).packed, few_features.MOST_STEPS, []
-    U, a = np.zeros((len(signs), len(design.ridge))), np.zeros(signs.shape)
-    for s, own in enumerate(signs):
-        work = few_features.improve(X, own, table, design.ridge, tol, U[s : s + 1], a[s], most)
-        efforts.append(Effort("newton", *work))
-    coef, intercept = design.outward(U)
-    return Found(np.ascontiguousarray(coef), intercept.copy(), a, efforts)
-
-
-def _by_steps(alone: Callable[[int], Problem], signs: Ints, tol: float, seed: int) -> Found:
+def _found(alone: Callable[[int], Problem], signs: Ints, tol: float, seed: int) -> Found:
     points, a, efforts = [], np.zeros(signs.shape), []
     for s in range(len(signs)):
         problem, start = alone(s), None

@@ -7,7 +7,6 @@ from typing import Any
 from ..problems import Problem
 from ..problems.description import NoOptimumError, UnboundedError
 from .ascent import Coordinate
-from .few_features import FewFeatures
 from .generator import UserSolver
 from .interior import Interior
 from .kernel import WorkingSets
@@ -21,10 +20,6 @@ from .subgradient import Subgradient
 SolverLike = str | Solver | Callable[..., Any]
 FALLBACK_TOL = 1e-9  # about the tightest gap that Clarabel reaches
 FALLBACK_SECONDS = 30.0  # the longest that a fallback may be expected to take
-FASTEST_FIRST = (
-    FewFeatures(handover=0.0), Newton(handover=0.0), WorkingSets(), Smoothing(), Interior(),
-    Structured(),
-)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -33,7 +28,7 @@ class Auto(Solver):
 
     def choose(self, problem: Problem) -> Solver:
         """The first that does not refuse."""
-        for solver in FASTEST_FIRST:
+        for solver in (Newton(handover=0.0), WorkingSets(), Smoothing(), Interior(), Structured()):
             if solver.refusal(problem) is None:
                 return WithFallback(solver)
         if problem.kernel is not None:

@@ -102,7 +102,7 @@ def test_an_intercept_that_is_not_unique_follows_the_rule(together):
 
 
 @pytest.mark.parametrize("loss", LOSSES)
-def test_many_rows_and_columns_give_one_result_on_any_threads(together, loss):
+def test_many_rows_and_columns_give_one_result_on_any_threads(loss):
     X, y, _ = data(1500, 12, K=20)
     model = mcopt.OneVsAll(loss=loss).fit(X, y)
     assert all(one.gap <= 1e-6 for one in model.solutions_)
@@ -110,21 +110,6 @@ def test_many_rows_and_columns_give_one_result_on_any_threads(together, loss):
     copy = pickle.loads(pickle.dumps(model))
     scores = copy.estimators_[7].decision_function(X)
     np.testing.assert_allclose(scores, model.column_scores(X)[:, 7], atol=1e-12)
-
-
-@pytest.mark.parametrize("intercept", INTERCEPTS)
-@pytest.mark.parametrize("loss", LOSSES)
-def test_one_compiled_call_agrees_with_the_ascent_from_any_start(loss, intercept):
-    X, y, weights = data(700, 20, K=2)
-    penalty = mcopt.penalties.Penalty(l2=3.0)
-    problem = mcopt.Problem(X, y, loss, penalty, intercept=intercept, sample_weight=weights)
-    ascent = mcopt.solve(problem, "coordinate", tol=1e-10)
-    for start in (None, mcopt.solve(problem.with_C(5.0)), (np.ones(20), 0.0)):
-        solution = mcopt.solve(problem, tol=1e-10, warm_start=start)
-        assert (solution.status, len(solution.history)) == ("optimal", 1)
-        assert solution.iterations < 60
-        np.testing.assert_allclose(solution.coef, ascent.coef, atol=1e-4)
-    assert mcopt.solve(problem, max_iter=1, warn=False).iterations == 1
 
 
 @pytest.mark.parametrize("Cs", [[3.0, 0.1], [0.1, np.inf]])

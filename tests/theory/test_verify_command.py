@@ -81,8 +81,6 @@ def zeros(self, problem, run):
 def test_a_solver_that_returns_zeros_exits_1(capsys, monkeypatch, solver, arguments):
     for each in (solver, mcopt.Exact):  # "auto" would fall back on the second
         monkeypatch.setattr(each, "steps", zeros)
-    if solver is mcopt.Newton:  # and its compiled form, for binary problems
-        monkeypatch.setattr("mcopt.solvers.few_features.minimise", lambda *_: (1, 1))
     (record,) = records(capsys, *arguments.split(), code=1)
     assert "fell short" in record["comparisons"][-1]["what"]
 
