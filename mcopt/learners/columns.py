@@ -26,6 +26,7 @@ from .linear import BinarySVM
 from .sharing import received, share
 
 SMALL = 5e4, 1e7  # stored values. With fewer Python is most of a column's time; more fill the cores
+LEAST_SMOOTH = 5e5  # the first, for a smooth loss on dense rows, whose steps are more in Python
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +88,8 @@ class Columns:
         if template.callback is not None or effective_n_jobs(None) > 1:
             return False
         sizes = np.bincount(self.examples.y, self.examples.weights > 0) @ (self.code != 0)
-        return bool(SMALL[0] <= sizes.mean() * X.stored / X.shape[0] and X.stored <= SMALL[1])
+        least = SMALL[0] if X.is_sparse or template.loss == "hinge" else LEAST_SMOOTH
+        return bool(least <= sizes.mean() * X.stored / X.shape[0] and X.stored <= SMALL[1])
 
     def fit(self, s: int, start: Solution | None) -> Any:
         """Return column s's fitted estimator."""

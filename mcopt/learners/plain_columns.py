@@ -8,7 +8,6 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from joblib import effective_n_jobs
 
 from ..compiled.threads import own_threads
 from ..problems import Features, Problem, validation
@@ -73,6 +72,3 @@ class PlainColumns(Columns):
         return solve_columns(
             shared, signs, lambda s: model._problem(self[block[s]]), tol, model.random_state
         )
-
-    def _are_small(self) -> bool:
-        return bool(effective_n_jobs(None) == 1)
