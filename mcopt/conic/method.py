@@ -21,7 +21,7 @@ STUCK, EARLY, RESTARTS, WIDER = 2e-2, 0.1, 3, 1e4
 ACCURACY, REFINEMENTS = 1e-1, 8  # of a linear solve, relative to its right-hand side
 LEAST_SHARE = 0.02  # of mu to aim at, or some slacks reach rounding long before the others
 NEGLIGIBLE = 1e-6  # an objective this far below the first gap counts as that large
-LONG_ENOUGH, BOLDER = 0.7, 0.3  # a shorter step tries to go this much further
+LONG_ENOUGH, BOLDER = 0.9, 0.3  # a shorter step tries to go this much further
 SPREAD = 10  # a product `s y` within this factor of mu counts as central
 
 

@@ -91,9 +91,10 @@ def _sizes(dual: DualPoint, local: Ints) -> Floats:
 
 def _blocks(A: Any) -> Ints:
     """A number for each column, which it shares with those that it meets in some row."""
-    edges = A.indices, A.indices[A.indptr[row_numbers(A)]]
-    graph = sparse.coo_array((np.ones(A.nnz), edges), (A.shape[1], A.shape[1]))
-    return np.asarray(connected_components(graph, directed=False)[1])
+    # Rows and columns are the nodes of one graph, whose matrix is A's own with some empty rows.
+    (m, n), starts = A.shape, np.pad(A.indptr, (A.shape[1], 0))
+    graph = sparse.csr_array((A.data, A.indices, starts), (n + m, n + m))
+    return np.asarray(connected_components(graph, directed=False)[1][:n])
 
 
 def _shortened(
