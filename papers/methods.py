@@ -22,6 +22,7 @@ OFF = math.inf
 SLOWEST = 5  # a solve is stopped at this many times its usual time, or a second
 COMPILED = (
     "compiled.scan",
+    "compiled.sweep",
     "solvers.ascent.damping",
     "solvers.ascent.passes",
     "solvers.newton.proximal_map",
@@ -48,7 +49,10 @@ ABLATIONS = {
     "calming the damping with age": ("l2", "solvers.ascent.passes", {"YOUTH": 10**9}),
     "the intercept's share of a step": ("l2", "solvers.ascent.damping", {"INTERCEPT_STEP": OFF}),
     "sweeps between scans": ("l2", "solvers.ascent.passes", {"MOST_SWEEPS": 0}),
-    "shuffling in blocks": ("l2", "solvers.ascent.passes", {"BLOCK": 1}),
+    "shuffling in blocks": ("l2", "compiled.sweep", {"BLOCK": 1}),
+    "going back to busy rows": ("l2", "compiled.sweep", {"BUSY": OFF}),
+    "discounting their travel": ("l2", "solvers.ascent.passes", {"CREEPING": 1e30}),
+    "resting pairs on sparse rows": ("l2", "solvers.ascent.method", {"RESTING": 0.0}),
     "aiming below tol": ("l2", "solvers.ascent.method", {"AIM": 1.0}),
     "Newton's method after ascent": ("l2", "solvers.newton.handover", {"CLEARLY": OFF}),
     "the benefit of the doubt to ascent": (

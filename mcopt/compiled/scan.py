@@ -48,7 +48,7 @@ def scan(
     The penalty's share of the gap is `mismatch`. Unless `metric` is empty, each row also takes a
     step of coordinate ascent, so later rows see `U` move.
     """
-    reach = progress.safety * progress.moved + LEAST_REACH
+    reach = reach_of(progress)
     if not progress.unscanned:
         _list_rows(row_state.clearance, reach, progress, room.order)
         if len(metric):
@@ -64,6 +64,12 @@ def scan(
         if len(metric):  # weights that move during the scan need some room to spare
             progress.shortfall *= 2
         _estimate(table, row_state, progress, penalty, mismatch + progress.slackness)
+
+
+@inline
+def reach_of(progress: Progress) -> float:
+    """How near to a kink a pair must be."""
+    return max(progress.safety * progress.moved, progress.wide_reach) + LEAST_REACH
 
 
 @inline

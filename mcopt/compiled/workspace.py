@@ -19,6 +19,7 @@ class Progress(Record):
     passes: float
     moved: float  # how far a typical score went in the last outer step
     safety: float  # the reach is this many times that far
+    wide_reach: float  # or this, if it is more
     next_full_scan: float
     primal: float
     gap: float  # the solver's own estimate, which only decides when to ask for a certificate
@@ -61,6 +62,7 @@ class Values(NamedTuple):
     v: Floats  # the violations at the scan
     alpha: Floats
     step: Floats  # per entry, 1 / |x|^2 in the scan's metric
+    gain: Floats  # per entry, about what its last step added to the dual
 
 
 class Workspace(NamedTuple):
@@ -86,14 +88,10 @@ class Workspace(NamedTuple):
         n, m = len(table.line), table.target.shape[1]
         rows, order, starts = *np.empty((2, n), np.int64), np.zeros((3, n + 1), np.uint32)
         classes = np.empty(n * K if table.centred else 2 * size, np.uint32)
-        plus, minus, cap, step = (
-            np.empty(size, np.uint32),
-            np.empty(size, np.uint32),
-            *np.empty((2, n)),
-        )
+        (plus, minus), (cap, step, gain) = np.empty((2, size), np.uint32), np.empty((3, n))
         return cls(
             Pairs._make([rows, *starts, cap, plus, minus, classes, table.power, table.centred]),
-            Values._make([np.empty(size, np.int64), *np.empty((3, size)), step]),
+            Values._make([np.empty(size, np.int64), *np.empty((3, size)), step, gain]),
             order, np.zeros(K + 1), np.zeros(K + 1), np.zeros((5, m)),
             np.empty(m + LANES, np.uint32), np.arange(K, dtype=np.uint32),
             np.empty(K + 1, np.int64), np.empty((ahead, K)),
@@ -108,7 +106,7 @@ class Workspace(NamedTuple):
                 minus=padded(pairs.minus, size),
                 classes=pairs.classes if pairs.centred else padded(pairs.classes, 2 * size),
             ),
-            values=Values._make([*(padded(a, size) for a in values[:-1]), values.step]),
+            values=Values._make([*(padded(a, size) for a in values[:-2]), *values[-2:]]),
         )
 
 

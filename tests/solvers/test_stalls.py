@@ -31,6 +31,17 @@ def test_raw_numbers_beside_categories(loss, K, intercept):
     )
 
 
+@pytest.mark.parametrize("K", [2, 6])
+def test_a_few_documents_that_are_nearly_repeated(K):
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((2000, 8000), density=0.005, rng=rng, format="csr") / 3.5
+    y, copies = rng.integers(K, size=2000), X[:10].copy()
+    copies.data *= 1 + 0.03 * rng.normal(size=copies.nnz)
+    repeated = sparse.vstack([X, copies], format="csr"), np.r_[y, y[:5], (y[5:10] + 1) % K]
+    options = {"loss": "hinge" if K == 2 else "crammer_singer", "C": 30}
+    assert passes(*repeated, **options) < 2 * passes(X, y, **options)
+
+
 def test_a_column_that_is_mostly_zeros_has_no_outliers_but_a_huge_cell_is_one():
     X, y = table(800, 2, raw=True)
     assert row_lengths(mcopt.binary_svm(X, y).features).max() == 1

@@ -19,7 +19,8 @@ proximal term is Catalyst's idea (Lin, Mairal and Harchaoui 2015). Under a norm,
 mean follow Applegate et al. (arXiv 2105.12715).
 
 Ours. One pass for each proximal step; a damping for each feature, which whitens the data and lets
-a free intercept be just a feature without a ridge; and the rule that sets its strength.
+a free intercept be just a feature without a ridge; the rule that sets its strength; and further
+steps on the few rows that gain most (`compiled/sweep`).
 
 `method` and `splitting` drive the passes without and with a norm, `passes` is their compiled loop,
 and `damping` is the step-size rule. papers/methods.md has the derivation.

@@ -10,10 +10,10 @@ from ...arrays import TINY, Floats
 from ...compiled import costs
 from ...compiled.compiler import bare_kernel, inline
 from ...compiled.lanes import LANES, fma, load, splat, store, total
-from ...compiled.pairs import add_pull, ascend_alone, ascend_block, contrast_scores, lone_contrast
 from ...compiled.records import Record, record
-from ...compiled.rows import Rows, row_prefetch
-from ...compiled.scan import scan, shuffle
+from ...compiled.rows import Rows
+from ...compiled.scan import reach_of, scan
+from ...compiled.sweep import sweep
 from ...compiled.table import Table
 from ...compiled.workspace import Progress, RowState, Workspace
 from ..penalty_models import BALANCING
@@ -23,11 +23,11 @@ EPOCHS_WORK = 25 * costs.CALL  # after which a call returns at the end of an epo
 SWEEPS_WORK = costs.UNINTERRUPTED / 16  # and after which it returns at once
 # An epoch has a few sweeps, and more that cost this many scans; but then its working set is stale.
 SWEEPS, SWEEPING, MOST_SWEEPS = 4, 1.5, 16
-BLOCK, CACHED = 8, 1000  # past this many entries they are shuffled in blocks, for the cache
 STALE = 1e-2  # once the gap has fallen by this, rows that were shrunk may hold most of it
 # With too much momentum the two sides swing, and travel equally far at any strength. So the balance
 # counts only this share of the multipliers' travel, which pulls the strength back down.
-LEAN = 0.65
+LEAN = 0.8
+CREEPING = 15  # times the mean travel, which is all that counts: revisits see to such rows
 YOUTH = 10  # epochs, after which the changes shrink, or they would follow a slow swing and feed it
 STILL = 1e-25  # squared moves below this share of the objective are rounding
 
@@ -43,6 +43,7 @@ class Epoch(Record):
     penalty: float
     mismatch: float  # the penalty's share of the gap
     is_smooth: bool  # whether the loss is squared, so that balancing costs only to second order
+    resting: float  # the share of pairs at a bound, below which the reach stops narrowing
     can_reroute: bool
     reroutes: bool  # whether that is now the cheaper way to balance the multipliers
     per_score: float  # nominal nanoseconds to score a row for one class
@@ -88,8 +89,8 @@ def take_passes(
                 _extrapolate(weights, columns, schedule, epoch, len(room.everyone))
             progress.iterations += 1
         if epoch.left:
-            _sweep(X, room, progress, columns.metric, weights.U)
-            epoch.left, epoch.spent = epoch.left - 1, epoch.spent + epoch.sweep_cost
+            sweeps = sweep(X, room, progress, columns.metric, weights.U)
+            epoch.left, epoch.spent = epoch.left - 1, epoch.spent + sweeps * epoch.sweep_cost
         else:
             scan(
                 X, table, weights.U, row_state, room, progress, columns.metric, epoch.penalty,
@@ -174,14 +175,19 @@ def _close(
 ) -> None:
     """Store the multipliers, and adapt to how far they and the weights went."""
     pairs, values, K, d = room.pairs, room.values, len(room.everyone), len(columns.metric)
-    primal, dual, scores, free = 0.0, 0.0, 0.0, 0
+    primal, dual, travel, scores, free = 0.0, 0.0, 0.0, 0.0, 0
     for r in range(progress.entries):
         square = 0.0
         for p in range(pairs.starts[r], pairs.starts[r + 1]):
             a, j = values.alpha[p], values.places[p]
             square, free = square + (a - row_state.alpha[j]) ** 2, free + (0 < a < pairs.cap[r])
             row_state.alpha[j] = a
-        dual += square / values.step[r]
+        values.gain[r] = square / values.step[r]
+        travel += values.gain[r]
+    for r in range(progress.entries):
+        dual += min(values.gain[r], CREEPING * travel / progress.entries)
+    resting = (progress.size - free + 1) / (progress.size + 1)
+    progress.wide_reach = reach_of(progress) * min(epoch.resting / resting, 1.0)
     for j in range(d):
         columns.momentum[j] = 0.0
     _advance(weights, weights.before, columns.momentum, columns.squares, columns.carried)
@@ -190,7 +196,7 @@ def _close(
         primal, scores = primal + change * columns.damping[j], scores + change * columns.energy[j]
     progress.moved, epoch.free = math.sqrt(scores / K), free
     size = progress.primal if progress.gap < 1 else epoch.penalty
-    epoch.stalled = primal + dual <= STILL * size
+    epoch.stalled = primal + travel <= STILL * size
     if not epoch.split:
         own = columns.squares[d - 1] * columns.damping[d - 1]
         schedule.eased /= balancing_factor(own, dual + TINY, EASING)
@@ -227,31 +233,3 @@ def _advance(
                 store(sizes, j, d - j, fma(value, value, load(sizes, j, d - j)))
         if by_feature and len(moves):
             moves[line], sizes[line] = total(move), total(size)
-
-
-@inline
-def _sweep(X: Rows, room: Workspace, progress: Progress, metric: Floats, U: Floats) -> None:
-    """The entries are already shuffled, so blocks of them are visited in turn, for the cache."""
-    pairs, values, K, last = room.pairs, room.values, len(room.everyone), progress.entries - 1
-    size = BLOCK if last > CACHED else 1
-    blocks = room.order[: (last + size) // size]
-    for place in range(len(blocks)):
-        blocks[place] = place * size
-    shuffle(blocks, progress)
-    for place in range(len(blocks)):
-        begin, following = blocks[place], blocks[min(place + 1, len(blocks) - 1)]
-        for r in range(begin, min(begin + size, last + 1)):
-            row_prefetch(X, pairs.rows[min(following + r - begin, last)])
-            first, end = pairs.starts[r], pairs.starts[r + 1]
-            if end - first == 1 and not pairs.centred:
-                v = lone_contrast(X, pairs.rows[r], pairs.plus[first], pairs.minus[first], K, U)
-                v, a = values.target[first] - v, values.alpha[first]
-                values.alpha[first] = ascend_alone(X, pairs, r, K, values.step[r], v, a, metric, U)
-                continue
-            z, alpha = room.space[0, : end - first], values.alpha[first:end]
-            contrast_scores(X, pairs, r, U, room.scores, z)
-            for j in range(len(z)):
-                z[j] = values.target[first + j] - z[j]
-            ascend_block(pairs, r, K, values.step[r], z, alpha, room.space[1])
-            add_pull(X, pairs, r, z, metric, room.pull, U)
-    progress.passes += progress.entries / len(room.order)

@@ -69,7 +69,7 @@ def _outer_loop(state: State, tol: float, polish: bool) -> Iterator[Step]:
     """Proximal steps on the multipliers. To `polish` is to go on until the weights stand still."""
     progress, moved, times_met, banked = state.progress, math.inf, 0, None
     progress.moved = min(max(progress.moved, FIRST_MOVES[0]), FIRST_MOVES[1])
-    progress.safety = SAFETY
+    progress.safety, progress.wide_reach = SAFETY, 0.0
     state.unshrink()
     size = StepSize(typical(state.alpha) or min(float(state.table.cap.mean()), 1.0), progress.moved)
     state.model.start(state.V, size.usual)
