@@ -12,7 +12,7 @@ import numpy as np
 from ..compiled.threads import own_threads
 from ..problems import Features, Problem, validation
 from ..solvers import Solution
-from ..solvers.columns import solve_columns
+from ..solvers.columns import share_steps, solve_columns
 from ..solvers.design import Design
 from ..solvers.protocol import DEFAULT_TOL
 from ..solvers.solving import stand_in
@@ -21,6 +21,7 @@ from .kernel_columns import UNSET
 from .linear import BinarySVM
 
 BLOCK = 8  # columns at most: enough to share a product, and few enough to keep the cores even
+SHARED_BLOCK = 16  # for those that share their steps: a vector of singles
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +59,8 @@ class PlainColumns(Columns):
     def solutions(self, n_jobs: int | None) -> list[Solution]:
         """Each column's."""
         count = min(2 * math.ceil(len(self) / BLOCK / 2), len(self))
+        if share_steps(self.shared, self.code):
+            count = math.ceil(len(self) / SHARED_BLOCK)
         blocks = [
             range(*ends) for ends in pairwise(len(self) * k // count for k in range(count + 1))
         ]

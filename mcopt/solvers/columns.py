@@ -2,11 +2,12 @@
 
 On small data a driver, a certificate and their products would cost each column more than its
 steps. So each is solved unproven, and a block of them is then proved at once (`proofs/columns`).
-Any that this leaves short of `tol` goes on through `solve`, which knows what else to try.
+Any that this leaves short of `tol` goes on through `solve`, which knows what else to try. Squared
+hinges on tall data also take their Newton steps together, with one product for all.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -16,10 +17,12 @@ from ..compiled.compiler import kernel
 from ..compiled.threads import own_threads
 from ..problems import Problem
 from ..proofs import columns
+from . import truncated_newton
 from .certifying.intercept import along_one_score
 from .clock import Clock
 from .newton import Newton
-from .protocol import Iterate, Run
+from .newton.method import is_small
+from .protocol import Iterate, Run, Step
 from .solution import Kept, Solution
 from .solving import solve
 
@@ -57,7 +60,10 @@ def solve_columns(
     used, free = np.flatnonzero(signs.any(axis=0)), shared.intercept == "free"
     if len(used) < len(rows):
         X, rows, signs, table = X.take(used), rows[used], signs.take(used, 1), table.part(used)
-    W, b, a, efforts = _found(alone, signs, tol, seed)
+    if share_steps(shared, signs):
+        W, b, a, efforts = _found_together(shared, signs, tol, seed)
+    else:
+        W, b, a, efforts = _found(alone, signs, tol, seed)
     scores, pull = columns.products(X, W), np.empty_like(a)
     _repair(signs, table.cap, table.power, free, scores, b, a, pull)
     proved = columns.bounds(X, signs, table.cap, table.power, shared.intercept, W, b, scores, pull)
@@ -75,6 +81,18 @@ def solve_columns(
     return solutions
 
 
+def share_steps(shared: Problem, signs: Ints) -> bool:
+    """Whether all the columns have all the rows, and a method that works on whole arrays."""
+    return truncated_newton.suits(shared) and bool(signs.all())
+
+
+def _found_together(shared: Problem, signs: Ints, tol: float, seed: int) -> Found:
+    steps = truncated_newton.steps(shared, _run(tol, seed), is_small(shared), signs.T)
+    (coef, intercept, a), effort = _last(steps)
+    coef, intercept, a = (np.ascontiguousarray(part, float) for part in (coef, intercept, a.T))
+    return Found(coef, intercept, a, [effort] * len(signs))
+
+
 def _found(alone: Callable[[int], Problem], signs: Ints, tol: float, seed: int) -> Found:
     points, a, efforts = [], np.zeros(signs.shape), []
     for s in range(len(signs)):
@@ -82,16 +100,23 @@ def _found(alone: Callable[[int], Problem], signs: Ints, tol: float, seed: int) 
         if problem.intercept == "free":  # most of a column's rows may be on one side
             mean = 2 * (problem.weights @ problem.labels) / problem.weights.sum() - 1
             start = Iterate(np.zeros(problem.shape), np.array([mean]))
-        run = Run(tol, MOST_ITERATIONS, lambda: math.inf, np.random.default_rng(seed), start, False)
-        for step in Newton(handover=0.0).steps(problem, run):
-            if step.converged or step.iterations >= MOST_ITERATIONS or step.passes > MOST_PASSES:
-                break
-        coef, intercept, multipliers = step.iterate()
-        a[s, signs[s] != 0] = np.ravel(multipliers)
-        points.append((coef, intercept))
-        efforts.append(Effort(step.solver or "newton", step.iterations, step.passes))
+        point, effort = _last(Newton(handover=0.0).steps(problem, _run(tol, seed, start)))
+        a[s, signs[s] != 0] = np.ravel(point.multipliers)
+        points.append(point[:2])
+        efforts.append(effort)
     coef, intercept = map(np.concatenate, zip(*points, strict=True))
     return Found(np.ascontiguousarray(coef), intercept, a, efforts)
+
+
+def _run(tol: float, seed: int, start: Iterate | None = None) -> Run:
+    return Run(tol, MOST_ITERATIONS, lambda: math.inf, np.random.default_rng(seed), start, False)
+
+
+def _last(steps: Iterator[Step]) -> tuple[Iterate, Effort]:
+    for step in steps:
+        if step.converged or step.iterations >= MOST_ITERATIONS or step.passes > MOST_PASSES:
+            break
+    return step.iterate(), Effort(step.solver or "newton", step.iterations, step.passes)
 
 
 @kernel

@@ -28,6 +28,11 @@ def dot(A: Floats, B: Floats) -> float:
     return float(np.einsum("ij,ij->", A, B))
 
 
+def column_dots(A: Floats, B: Floats) -> Floats:
+    """The inner product of each column with its fellow, as a double."""
+    return np.einsum("ik,ik->k", A, B).astype(np.float64)  # type: ignore[no-any-return]
+
+
 def method_costs(
     iterative: float, weights: tuple[float, float] | None, pairs: tuple[float, float] | None = None
 ) -> dict[Method, float]:

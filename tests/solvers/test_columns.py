@@ -112,6 +112,17 @@ def test_many_rows_and_columns_give_one_result_on_any_threads(loss):
     np.testing.assert_allclose(scores, model.column_scores(X)[:, 7], atol=1e-12)
 
 
+@pytest.mark.parametrize("intercept", INTERCEPTS)
+def test_columns_that_share_their_steps_each_meet_tol_however_small(together, intercept):
+    X, y, _ = data(3000, 8, K=5)
+    X[y == 0] += 9  # this class's objective is far below the others'
+    model = mcopt.OneVsAll(loss="squared_hinge", intercept=intercept).fit(X - 2, y)
+    first, *others = model.solutions_
+    assert first.primal < min(other.primal for other in others) / 3
+    assert len({one.iterations for one in model.solutions_}) == 1
+    assert max(one.gap for one in model.solutions_) <= 1e-6
+
+
 @pytest.mark.parametrize("Cs", [[3.0, 0.1], [0.1, np.inf]])
 def test_a_path_gives_the_fit_at_each_C(Cs):
     X, y, _ = data(12, 20)

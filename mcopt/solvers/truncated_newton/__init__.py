@@ -19,6 +19,7 @@ the general method of `newton` goes on from their last point.
 
 from collections.abc import Generator
 
+from ...arrays import Ints
 from ...compiled.table import LOGISTIC
 from ...problems import Problem
 from ...problems.penalties import Penalty
@@ -42,8 +43,14 @@ def suits(problem: Problem) -> bool:
     return table.power == LOGISTIC or ridge.is_tall(problem)
 
 
-def steps(problem: Problem, run: Run, polish: bool) -> Generator[Step, None, Iterate | None]:
-    """Each is a Newton step. Returns the point to go on from, if it can get no further."""
+def steps(
+    problem: Problem, run: Run, polish: bool, signs: Ints | None = None
+) -> Generator[Step, None, Iterate | None]:
+    """Each is a Newton step. Returns the point to go on from, if it can get no further.
+
+    A squared hinge under a square can be solved for each column of `signs`, in place of its labels.
+    """
     if problem.penalty.l1:
         return lasso.steps(problem, run._replace(tol=min(run.tol, POLISHED)) if polish else run)
-    return ridge.steps(problem, run._replace(tol=min(run.tol, POLISHED**2)) if polish else run)
+    run = run._replace(tol=min(run.tol, POLISHED**2)) if polish else run
+    return ridge.steps(problem, run, signs)

@@ -22,17 +22,22 @@ from ...compiled.lanes import (
 )
 from ...compiled.table import LOGISTIC, Table
 from ...compiled.threads import split, total_of
+from ..linear_algebra import column_dots
 
 CACHED = 2**15  # scores in a block, whose arrays together fit in a core's own cache
 
 
 class Binary:
-    """One score for each row. The Hessian is `curvature`."""
+    """One score for each row, or one for each column of other `signs`, in place of the labels.
 
-    def __init__(self, table: Table, scores: Floats) -> None:
+    The Hessian is `curvature`.
+    """
+
+    def __init__(self, table: Table, scores: Floats, signs: Ints | None = None) -> None:
         self.is_logistic, self.scores = table.power == LOGISTIC, scores
         self.cap = table.cap.astype(scores.dtype)[:, None]
-        self.sign = (1.0 - 2.0 * table.plus).astype(scores.dtype).take(table.line, axis=0)
+        sign = (1.0 - 2.0 * table.plus).take(table.line, axis=0) if signs is None else signs
+        self.sign = np.ascontiguousarray(sign, scores.dtype)
         self.target = table.target.astype(scores.dtype).take(table.line, axis=0)
         self.try_step(scores, 0.0)
 
@@ -50,6 +55,10 @@ class Binary:
             self.value = float(np.vdot(self.a, hinge)) / 2
         self.pull = self.sign * self.a
         return -float(np.vdot(self.pull, change))
+
+    def values(self) -> Floats:
+        """Each column's share of a squared hinge's `value`."""
+        return column_dots(self.a, self.a / self.cap) / 4
 
     def accept(self) -> None:
         """Move to the step last tried."""
@@ -130,9 +139,9 @@ class Softmax:
 Risk = Binary | Softmax
 
 
-def risk_at(table: Table, scores: Floats) -> Risk:
+def risk_at(table: Table, scores: Floats, signs: Ints | None = None) -> Risk:
     """The risk at these scores, which it keeps, in their precision."""
-    risk = (Binary if scores.shape[1] == 1 else Softmax)(table, scores)
+    risk = Binary(table, scores, signs) if table.target.shape[1] == 1 else Softmax(table, scores)
     risk.accept()
     return risk
 

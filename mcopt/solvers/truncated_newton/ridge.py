@@ -12,14 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays import TINY, Floats
+from ...arrays import TINY, Floats, Ints
 from ...problems import Problem
 from ..design import Design
-from ..linear_algebra import FLAT, Solve, conjugate_gradients, dot, line_search
+from ..linear_algebra import FLAT, Solve, column_dots, conjugate_gradients, dot, line_search
 from ..outliers import SAMPLE, row_lengths
 from ..protocol import Iterate, Run, Step, trace
 from . import preconditioners
-from .losses import Risk, risk_at
+from .losses import Binary, Risk, risk_at
 from .products import Products
 
 SINGLE_NOISE = 3e-11  # the gap that rounding to singles may leave, for each unit of `C |x|^2`
@@ -43,7 +43,9 @@ def is_tall(problem: Problem) -> bool:
     return not problem.features.is_sparse and d * d <= n * (8 if problem.binary else 1)
 
 
-def steps(problem: Problem, run: Run) -> Generator[Step, None, Iterate | None]:
+def steps(
+    problem: Problem, run: Run, signs: Ints | None = None
+) -> Generator[Step, None, Iterate | None]:
     """In singles if they may do, and then in doubles."""
     norms, cap = problem.features.norms, float(problem.risk.table.cap.max()) / problem.penalty.l2
     square, (low, high) = _usual_square(problem), SINGLE_RANGE
@@ -53,7 +55,7 @@ def steps(problem: Problem, run: Run) -> Generator[Step, None, Iterate | None]:
     rotate = problem.features.is_sparse or row_lengths(problem.features).max() == 1
     start, last = run.start, None
     for number in (np.float32, np.float64)[not fits :]:
-        last = Ridge(problem, Design.of(problem, rotate, number=number), start, last)
+        last = Ridge(problem, Design.of(problem, rotate, number=number), start, last, signs)
         if (yield from last.steps(run.tol)):
             start = last.iterate()
     return start
@@ -63,9 +65,15 @@ class Ridge:
     """The weights `U`, d x K, and the risk at their scores. It counts on from an `earlier` one."""
 
     def __init__(
-        self, problem: Problem, design: Design, start: Iterate | None, earlier: "Ridge | None"
+        self,
+        problem: Problem,
+        design: Design,
+        start: Iterate | None,
+        earlier: "Ridge | None",
+        signs: Ints | None,
     ) -> None:
-        K, table = problem.shape[0], problem.risk.table
+        self.n_scores, table = problem.shape[0], problem.risk.table  # of one problem
+        K = self.n_scores if signs is None else signs.shape[1]
         self.design, self.l2 = design, problem.penalty.l2
         self.iterations: int = earlier.iterations if earlier else 0
         self.passes: float = earlier.passes if earlier else 0.0
@@ -77,13 +85,14 @@ class Ridge:
         if start is None:
             scores, self.stages = np.zeros((len(table.cap), K), number), _tempered(problem)
             if design.principal:
-                mass = float(table.cap.sum()) / max(K, 4)
+                mass = float(table.cap.sum()) / max(self.n_scores, 4)
                 self.solve = preconditioners.at_zero(design.energy, mass, self.ridge)
         else:
             self.U += design.inward(start.coef, start.intercept).T
-            self.U -= self.U.mean(axis=1, keepdims=True) * (K > 1)
+            self.U -= self.U.mean(axis=1, keepdims=True) * (self.n_scores > 1)
             scores, self.stages = X.apply(self.U), [table.cap]
-        self.risk, self.built = risk_at(table._replace(cap=self.stages.pop()), scores), -math.inf
+        self.risk = risk_at(table._replace(cap=self.stages.pop()), scores, signs)
+        self.built = -math.inf
         self.precondition = partial(preconditioners.about_means, X)
         if is_tall(problem) and not X.is_sparse:
             whitening = 1 / (design.energy + self.ridge / table.cap.sum())
@@ -121,14 +130,20 @@ class Ridge:
         return True
 
     def _measure(self) -> tuple[Floats, float, float]:
-        """The negative gradient, the objective, and about the gap."""
-        design, pulled = self.design, self.ridge[:, None] * self.U
-        residual, self.passes = self.X.adjoint(self.risk.pull) - pulled, self.passes + 1
-        primal = self.risk.value + dot(self.U, pulled) / 2 + TINY
-        # Balancing a free intercept moves the pull by about its residual times a row.
-        net = dot(residual[-1], residual[-1]) * design.free
-        squares = dot(residual, residual) + net * (float(design.energy @ design.ridge) - 1)
-        return residual, primal, (squares / self.l2 + net * self.X.K / primal) / 2 / primal
+        """The negative gradient, the objective, and about the gap: of several, the worst."""
+        risk, pulled = self.risk, self.ridge[:, None] * self.U
+        residual, self.passes = self.X.adjoint(risk.pull) - pulled, self.passes + 1
+        primal, last = risk.value + dot(self.U, pulled) / 2 + TINY, residual[-1]
+        if not (isinstance(risk, Binary) and self.X.K > 1):
+            return residual, primal, self._gap(dot(residual, residual), dot(last, last), primal)
+        own = risk.values() + column_dots(self.U, pulled) / 2 + TINY
+        return residual, primal, self._gap(column_dots(residual, residual), last**2, own).max()
+
+    def _gap(self, squares: Any, net: Any, primal: Any) -> Any:
+        """Balancing a free intercept moves the pull by about its residual times a row."""
+        design, net = self.design, net * self.design.free
+        squares = squares + net * (float(design.energy @ design.ridge) - 1)
+        return (squares / self.l2 + net * self.n_scores / primal) / 2 / primal
 
     def _hessian(self, W: Floats) -> Floats:
         product, self.passes = self.X.through(self.risk.curve, W), self.passes + 1
@@ -138,7 +153,7 @@ class Ridge:
     def _step(self, residual: Floats, reduction: float) -> float:
         """Take a Newton step, and return its predicted decrease; or 0 if rounding has ruined it."""
         if self.solve is None or (self.iterations and self.passes - self.built > STALE):
-            self.solve = self.precondition(self.risk.curvature, self.ridge, self.X.K > 1)
+            self.solve = self.precondition(self.risk.curvature, self.ridge, self.n_scores > 1)
             self.built = self.passes
         direction = conjugate_gradients(self._hessian, residual, self.solve, reduction)
         if not 0 < (decrease := dot(residual, direction)) < math.inf:
