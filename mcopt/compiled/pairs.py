@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 from ..arrays import Floats, Ints
 from .compiler import inline
+from .entropic import entropic_step
 from .proximal import FULL, find_threshold, proximal_step
 from .rows import Rows, row_dot, row_dots, row_move, row_moves, whole
 from .scores import row_scores, row_update
+from .table import LOGISTIC
 from .terms import set_origin, spread_origin
 
 
@@ -111,26 +113,37 @@ def ascend_block(
     """
     first, m, cap, top = pairs.starts[r], len(z), pairs.cap[r], pairs.top[r]
     relative = pairs.plus[first] < K and pairs.minus[first] < K
-    star = relative and m > 1 and (pairs.power == 1 or top >= m)
+    star = relative and m > 1 and (pairs.power != 2 or top >= m)
     star = star and pairs.plus[first] == pairs.plus[first + m - 1]
     if relative and not star:
         step /= pairs.class_starts[r + 1] - pairs.class_starts[r]
+    if pairs.power == LOGISTIC:
+        entropic_step(z, alpha, cap, 1 / step, star, a)
+    else:
+        _hinge_step(z, alpha, cap, top, pairs.power, step, star, a)
+    for j in range(m):
+        z[j], alpha[j] = a[j] - alpha[j], a[j]
+
+
+@inline
+def _hinge_step(
+    z: Floats, alpha: Floats, cap: float, top: int, power: int, step: float, star: bool, a: Floats
+) -> None:
+    m = len(z)
     mass = 0.0
     for j in range(m):
         z[j], mass = alpha[j] + step * z[j], mass + alpha[j]
     # In a star the threshold is the growth of the mass, unless the budget sets a higher one.
     t, fits = 0.0, not star
     if fits or mass >= top * cap * FULL:
-        t = proximal_step(z, cap, top, pairs.power, step, a)
+        t = proximal_step(z, cap, top, power, step, a)
         fits = fits or (t > 0 and t >= top * cap - mass)
     if not fits:
-        shrink = 1.0 if pairs.power == 1 else cap / (cap + step / 2)
-        ceiling = cap if pairs.power == 1 and top > 1 else math.inf
+        shrink = 1.0 if power == 1 else cap / (cap + step / 2)
+        ceiling = cap if power == 1 and top > 1 else math.inf
         t = find_threshold(z, -mass, ceiling, 0.0, mass / shrink, 1 / shrink)
-        if pairs.power == 1 and mass + t > top * cap:
-            proximal_step(z, cap, top, pairs.power, step, a)
+        if power == 1 and mass + t > top * cap:
+            proximal_step(z, cap, top, power, step, a)
         else:
             for j in range(m):
                 a[j] = shrink * min(max(z[j] - t, 0.0), ceiling)
-    for j in range(m):
-        z[j], alpha[j] = a[j] - alpha[j], a[j]

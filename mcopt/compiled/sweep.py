@@ -10,6 +10,7 @@ from .compiler import inline
 from .pairs import add_pull, ascend_alone, ascend_block, contrast_scores, lone_contrast
 from .rows import Rows, row_prefetch
 from .scan import shuffle
+from .table import LOGISTIC
 from .workspace import Progress, Workspace
 
 BLOCK, CACHED = 8, 1000  # past this many entries they are shuffled in blocks, for the cache
@@ -60,7 +61,7 @@ def _step(X: Rows, room: Workspace, r: int, metric: Floats, U: Floats) -> float:
     """Maximise the dual over entry r's multipliers. Returns the square of their change."""
     pairs, values, K = room.pairs, room.values, len(room.everyone)
     first, end = pairs.starts[r], pairs.starts[r + 1]
-    if end - first == 1 and not pairs.centred:
+    if end - first == 1 and not pairs.centred and pairs.power != LOGISTIC:
         v = lone_contrast(X, pairs.rows[r], pairs.plus[first], pairs.minus[first], K, U)
         v, a = values.target[first] - v, values.alpha[first]
         values.alpha[first] = new = ascend_alone(X, pairs, r, K, values.step[r], v, a, metric, U)

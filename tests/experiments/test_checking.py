@@ -50,7 +50,7 @@ def test_other_objectives_get_the_solvers_that_take_them(options):
     report = mcopt.check(mcopt.Problem(X, y, **options))
     assert report.ok
     assert verdicts(report)["clarabel"] == "agrees"
-    assert ("coordinate" in verdicts(report)) == ("loss" not in options)
+    assert ("coordinate" in verdicts(report)) == (options.get("loss") is not least_squares)
 
 
 def test_osqp_is_left_out_of_what_is_no_quadratic_program():
@@ -230,7 +230,7 @@ def test_names_stay_text(problem):
 )
 def test_bad_arguments(arguments, cause):
     with pytest.raises(ValueError, match=cause):
-        mcopt.check(mcopt.Problem(X, y, "logistic"), **arguments)
+        mcopt.check(mcopt.Problem(X, y, least_squares), **arguments)
 
 
 def wrong_C(problem):

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn.feature_extraction.text import TfidfTransformer
 
 import mcopt
 from benchmarks.stalls import table
@@ -40,6 +41,16 @@ def test_a_few_documents_that_are_nearly_repeated(K):
     repeated = sparse.vstack([X, copies], format="csr"), np.r_[y, y[:5], (y[5:10] + 1) % K]
     options = {"loss": "hinge" if K == 2 else "crammer_singer", "C": 30}
     assert passes(*repeated, **options) < 2 * passes(X, y, **options)
+
+
+@pytest.mark.parametrize(("loss", "K"), [("binary_logistic", 2), ("logistic", 5)])
+def test_raw_counts_of_words_under_the_logistic_loss(loss, K):
+    rng = np.random.default_rng(0)
+    y, lengths = rng.integers(K, size=600), np.ceil(rng.lognormal(4, 1.3, 600)).astype(int)
+    rows = np.repeat(np.arange(600), lengths)
+    words = rng.zipf(1.2, len(rows)) * (1 + y[rows] * (rng.random(len(rows)) < 0.1)) % 5000
+    counts = sparse.csr_array((np.ones(len(rows)), (rows, words)), (600, 5000))
+    assert passes(counts, y, loss) < 5 * passes(TfidfTransformer().fit_transform(counts), y, loss)
 
 
 def test_a_column_that_is_mostly_zeros_has_no_outliers_but_a_huge_cell_is_one():

@@ -1,4 +1,4 @@
-"""Accelerated dual coordinate ascent, for every hinge loss and named penalty.
+"""Accelerated dual coordinate ascent, for every named loss and penalty.
 
 Problem. With Z the map from weights to contrasts, t their targets and f* the loss's conjugate,
 
@@ -29,7 +29,6 @@ and `damping` is the step-size rule. papers/methods.md has the derivation.
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ...compiled.table import LOGISTIC
 from ...problems import Problem
 from ..protocol import NORM_AND_SQUARE, ROWS, TABLE, Run, Solver, Step
 from ..state import State
@@ -39,15 +38,9 @@ from .splitting import NormAscent
 
 @dataclass(frozen=True)
 class Coordinate(Solver):
-    """Dual coordinate ascent, for every hinge loss and named penalty."""
+    """Dual coordinate ascent, for every named loss and penalty."""
 
     needs = (TABLE, NORM_AND_SQUARE, ROWS)
-
-    def refusal(self, problem: Problem) -> str | None:
-        """It also needs a loss whose dual is quadratic."""
-        if refused := super().refusal(problem):
-            return refused
-        return "a loss outside the hinge family" if problem.risk.table.power == LOGISTIC else None
 
     def steps(self, problem: Problem, run: Run) -> Iterator[Step]:
         """Each iteration is a pass over the working set."""

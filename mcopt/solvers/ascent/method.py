@@ -48,7 +48,7 @@ class Ascent:
         self.epoch = Epoch.of(
             tol=-1.0 if polishing else AIM * run.tol,
             per_score=costs.score(features),
-            is_smooth=state.table.power == 2,
+            is_smooth=state.table.power != 1,
             resting=RESTING * features.is_sparse,
             can_reroute=model.is_named and can_reroute(state.problem),
         )

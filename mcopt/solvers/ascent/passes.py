@@ -42,7 +42,7 @@ class Epoch(Record):
     split: bool  # whether the caller takes the penalty's steps between passes, and values it
     penalty: float
     mismatch: float  # the penalty's share of the gap
-    is_smooth: bool  # whether the loss is squared, so that balancing costs only to second order
+    is_smooth: bool  # whether the loss is, so that balancing costs only to second order
     resting: float  # the share of pairs at a bound, below which the reach stops narrowing
     can_reroute: bool
     reroutes: bool  # whether that is now the cheaper way to balance the multipliers

@@ -64,7 +64,7 @@ class Handover:
 
     def _newton_step(self) -> float:
         state, rank = self.state, 1.0 + self.epoch.free
-        rows, smooth = min(rank, state.progress.entries), state.table.power == 2
+        rows, smooth = min(rank, state.progress.entries), state.table.power != 1
         shared = state.table.top < state.problem.risk.shape[1]  # a budget ties each pair to each
         edges = rank * max(2.0, shared * rank / max(rows, 1) / 2)
         solving = system_costs(state.features, len(state.U), rows, rank, edges, smooth)

@@ -27,7 +27,6 @@ SINGLE_RANGE = 1e-10, 1e10  # of C and of `|x|^2`, so that no product leaves the
 ROUGHEST = 0.05  # the least that conjugate gradients reduce the residual's square by
 STALE = 5  # products, after which a preconditioner is worth its cost again
 LONG = 4.0  # times the usual square, from which a row's cap starts lower
-GENTLE = 10.0  # or from this `C |x|^2`, on wide sparse rows, each of which is fitted by itself
 TEMPERING = 3.0  # the k-th stage raises such caps by this to the power k + 1
 SETTLED = 0.02  # a stage ends with a step that gains less than this share of the objective
 AIM = 0.3  # of `tol`, for the last step
@@ -170,9 +169,7 @@ def _tempered(problem: Problem) -> list[Floats]:
     Any step throws such a row far to one side, where its loss is straight and Newton's model blind.
     """
     cap, squares = problem.risk.table.cap, problem.features.norms**2
-    (n, d), usual = problem.features.shape, LONG * _usual_square(problem)
-    usual = min(usual, GENTLE / cap.max()) if problem.features.is_sparse and n < d else usual
-    stages, most = [cap], usual + 1 / cap.max()
+    stages, most = [cap], LONG * _usual_square(problem) + 1 / cap.max()
     while most < squares.max():
         stages.insert(1, cap * (most / np.maximum(squares, most)))
         most *= TEMPERING ** len(stages)
