@@ -102,7 +102,7 @@ def main():
     parser.add_argument("folder")
     parser.add_argument("part", nargs="?", choices=["gallery", "rewritten"], default="gallery")
     parser.add_argument("--data", nargs="+")
-    parser.add_argument("--limit", type=float, default=20)
+    parser.add_argument("--limit", type=float, default=60)
     args = parser.parse_args()
     if args.part == "gallery":
         gallery(args.data or ["vowel", "dna", "satimage"], args.folder, args.limit)

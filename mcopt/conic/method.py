@@ -135,8 +135,8 @@ class InteriorPoint:
         residuals, last = remaining(point), math.inf
         steps: list[tuple[Point, Floats]] = []
         for turn in range(refinements + 1):
-            dv, dy = self.system.direction(*residuals)
-            step = Point(dv, np.where(self.equations, 0.0, -residuals[1] - self.program.A @ dv), dy)
+            dv, excess, dy = self.system.direction(*residuals)
+            step = Point(dv, np.where(self.equations, 0.0, -excess), dy)
             if turn:
                 left, effect = self._flat(residuals), self._flat(remaining(step, False))
                 for earlier, other in steps:
@@ -166,7 +166,7 @@ class InteriorPoint:
         for cones in sorted(self.program.cones, key=lambda cones: cones.rows.shape[1]):
             for x, dx, dual in ((self.point.s, step.s, False), (self.point.y, step.y, True)):
                 if cones.kind == "nonneg":
-                    fastest = -(dx[cones.rows] / x[cones.rows]).min()
+                    fastest = -(dx.take(cones.rows) / x.take(cones.rows)).min()
                     length = min(length, TO_BOUNDARY / max(fastest, TINY))
                 outside = cones if cones.kind not in ("zero", "nonneg") else cones.take(slice(0))
                 while len(outside.rows) and length > SHORTEST:

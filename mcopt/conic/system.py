@@ -84,14 +84,15 @@ class System:
             raise np.linalg.LinAlgError("the point has left its cones")
         self._factor()
 
-    def direction(self, dual: Floats, primal: Floats) -> tuple[Floats, Floats]:
-        """dv and dy, where `P dv + A' dy = -dual` and `dy = H (A dv + primal)`."""
+    def direction(self, dual: Floats, primal: Floats) -> tuple[Floats, Floats, Floats]:
+        """dv, `A dv + primal` and dy, where `P dv + A' dy = -dual` and `dy = H (A dv + primal)`."""
         (m, n), shifted = self.program.A.shape, np.zeros(self.H.shape[0])
         shifted[:m] = primal
         right = -(self.At @ (self.H @ shifted))
         right[:n] -= dual
         solution = self.solve(right)
-        return solution[:n], (self.H @ (self.A @ solution + shifted))[:m]
+        shifted += self.A @ solution
+        return solution[:n], shifted[:m], (self.H @ shifted)[:m]
 
 
 def _groups(program: ConeProgram) -> Iterator[tuple[Cones, type[Scaling]]]:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from .. import deadline
 from ..arrays import Floats
@@ -52,7 +52,7 @@ def cholesky(build: Callable[[], Floats]) -> Solve:
         factor, failed = lapack.dpotrf(H.T, lower=False, clean=False, overwrite_a=True)
         if not failed:
             break
-    return lambda b: lapack.dpotrs(factor, b, lower=False)[0]
+    return lambda b: blas.dtrsv(factor, blas.dtrsv(factor, b, trans=1))  # dpotrs is for matrices
 
 
 def conjugate_gradients(times: Solve, b: Floats, precondition: Solve, reduction: float) -> Floats:

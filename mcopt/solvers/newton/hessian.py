@@ -81,7 +81,9 @@ class LossHessian:
             _add_grams(X, rows[part], keys[part], weights[part], K + 1, H)
             return H
 
-        cost = costs.outer_products(len(keys), d) - costs.PAIR * (nodes * d) ** 2  # less adding up
+        cost = (
+            costs.outer_products(len(keys), d) - costs.SPARSE_ROW * (nodes * d) ** 2
+        )  # less adding up
         return total_of(grams, split(len(keys), cost)).reshape(nodes * d, -1)
 
     def factor(self) -> tuple[Ints, Floats]:
