@@ -17,8 +17,8 @@ from .rerouting import can_reroute, rerouted
 AIM = 0.7  # of `tol`: the estimate is rough, and a few more passes cost less than a refusal
 DISTRUST = 0.6  # each time that the certificate refuses a gap, the estimate aims this much lower
 # A few sparse rows move far more than is typical, and each pair that they lack costs an epoch. So
-# this share of the working set is spent on pairs that rest on a bound.
-RESTING = 0.25
+# this share of the working set goes to pairs that rest on a bound, where they share a row's loads.
+RESTING = 0.15
 
 
 class Ascent:
@@ -49,7 +49,7 @@ class Ascent:
             tol=-1.0 if polishing else AIM * run.tol,
             per_score=costs.score(features),
             is_smooth=state.table.power != 1,
-            resting=RESTING * features.is_sparse,
+            resting=RESTING * (features.is_sparse and len(U) > 1),
             can_reroute=model.is_named and can_reroute(state.problem),
         )
         self.checkpoints = Spacing(2)  # for the history, when there is no gap to aim at
