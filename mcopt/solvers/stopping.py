@@ -9,6 +9,7 @@ from .protocol import Spacing, Step
 # A refusal is an iterate that the solver takes for converged, and the certificate does not. The
 # first is usually a hopeful estimate. Later ones may be rounding, which costs more to work against.
 REFINEMENTS = 1.15, 2  # those attempts' spacing, and the first refusal that gets one
+FALLING = 0.5  # a gap below this share of the last refusal's has not met rounding yet
 REFUSALS = 8  # after each so many, ask whether doubles can do better
 ENCORE = 100  # steps beyond as many again, for a gap that only the rounding at zero has closed
 
@@ -19,6 +20,7 @@ class StoppingRule:
     def __init__(self, certificate: Certificate, tol: float) -> None:
         self.certificate, self.tol, self.settled_at = certificate, tol, math.inf
         self.method, self.refusals, self.refinements = "", 0, Spacing(*REFINEMENTS)
+        self.refused = math.inf  # the gap at the last refusal
 
     def is_met(self, step: Step) -> bool:
         """Whether to stop."""
@@ -29,7 +31,8 @@ class StoppingRule:
             self.method, self.refusals, self.refinements = step.solver, 0, Spacing(*REFINEMENTS)
         if step.converged and not certificate.meets(tol):
             self.refusals += 1
-            if self.refinements.due(self.refusals):
+            is_falling, self.refused = certificate.gap < FALLING * self.refused, certificate.gap
+            if not is_falling and self.refinements.due(self.refusals):
                 certificate.refine(tol)
         if certificate.meets(tol):
             return True

@@ -9,10 +9,12 @@ import mcopt
 from benchmarks.stalls import table
 from mcopt.problems.listed import Listed
 from mcopt.solvers.ascent.rerouting import rerouted
+from mcopt.solvers.certifying.certificate import Certificate
 from mcopt.solvers.design import Design
 from mcopt.solvers.newton import reduced
 from mcopt.solvers.outliers import row_lengths
 from mcopt.solvers.protocol import Iterate, Step
+from mcopt.solvers.stopping import StoppingRule
 from tests.proofs.campaign import case
 from tests.solvers.test_newton import text
 
@@ -116,3 +118,13 @@ def test_ascent_on_the_weights_that_can_move(monkeypatch, loss, K, penalty, inte
     ours = mcopt.solve(problem, "newton")
     monkeypatch.setattr(reduced, "suits", lambda _: False)
     assert ours.primal == pytest.approx(mcopt.solve(problem).primal, rel=2e-6)
+
+
+def test_rounding_is_not_worked_against_while_the_gap_still_falls():
+    certificate = Certificate(mcopt.binary_svm(np.eye(2), [0, 1]))
+    rule, refined = StoppingRule(certificate, 1e-6), []
+    certificate.refine = lambda tol: refined.append(certificate.gap)
+    for gap in (0.1, 0.02, 0.004, 0.003, 0.003):
+        certificate.primal, certificate.dual = 1.0, 1 - gap
+        assert not rule.is_met(Step(1, 1.0, None, True, True))
+    assert refined == pytest.approx([0.003, 0.003])

@@ -32,7 +32,7 @@ class Ascent:
         features, U, model = state.features, state.U, state.model
         shape, strength = first_damping(state)
         ridge = model.ridge * (not model.penalty.l1)
-        prices = steering_price(model.penalty) / model.sizes
+        prices = steering_price(model.penalty, state.problem.features) / model.sizes
         given = state.design.energy, shape, ridge, model.inverse, prices
         self.columns = Columns._make([*given, *np.zeros((6, len(shape)))])
         self.schedule = Schedule.of(

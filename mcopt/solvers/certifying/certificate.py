@@ -220,18 +220,14 @@ class Certificate:
 
     def refine(self, tol: float, last_chance: bool = False) -> None:
         """Work against rounding in the last iterate, if that keeps the gap from `tol`."""
-        tol = min(max(tol, FINEST), COARSEST)
-        if (
-            self.problem.certifiable
-            and has(self.problem.features, "matrix")
-            and not self.meets(tol)
-        ):
-            price = 1.0 if last_chance else steering_price(self.problem.penalty)
+        problem, asked, tol = self.problem, max(tol, FINEST), min(max(tol, FINEST), COARSEST)
+        if problem.certifiable and has(problem.features, "matrix") and not self.meets(tol):
+            price = 1.0 if last_chance else steering_price(problem.penalty, problem.features)
             if is_finite := self.primal < math.inf:  # the bound knows better when it has no need
-                self._refine_bound(tol, price)
+                self._refine_bound(tol, asked, price)
             self._refine_point(tol)
             if not is_finite and self.primal < math.inf:
-                self._refine_bound(tol, price)
+                self._refine_bound(tol, asked, price)
 
     def _refine_point(self, tol: float) -> None:
         if self._last_point is not None and not self.meets(tol):
@@ -240,7 +236,7 @@ class Certificate:
                 if self.meets(tol):
                     return
 
-    def _refine_bound(self, tol: float, price: float) -> None:
+    def _refine_bound(self, tol: float, asked: float, price: float) -> None:
         problem = self.problem
         if self._last_plane is None or self.meets(tol):
             return
@@ -257,7 +253,7 @@ class Certificate:
             return
         for _ in range(STEERING_ROUNDS):
             self._prove(repaired, precise=True)
-            if self._last_plane is None or self.meets(tol) or not hasattr(problem.risk, "steer"):
+            if self._last_plane is None or self.meets(asked) or not hasattr(problem.risk, "steer"):
                 return
             basis, wanted = change(*self._last_plane[1:4])
             if not wanted.any():

@@ -17,15 +17,18 @@ from ...problems import Problem
 from ...proofs.parts import Minorant
 
 STEERING_PRICE = 1e4  # steering is slow, so a solver must get this much nearer than it would need
-SQUARE_PRICE = 2.0  # the same under a square alone, where only a large column can be stiff
+# The same under a square alone: for dense data, whose large columns the principal axes tame, and
+# for sparse data.
+SQUARE_PRICES = 300.0, 2.0
 MIDDLE = 1e-2  # the share of the allowed gap that is negligible
 MIXING = 100  # how far a column's error may exceed the worst, once the others are taken from it
 MOST_EQUATIONS = 1200  # classes times stiff columns; their system takes a tenth of a second
 
 
-def steering_price(penalty: Any) -> float:
-    """That price for this penalty."""
-    return STEERING_PRICE if getattr(penalty, "l1", 1.0) else SQUARE_PRICE
+def steering_price(penalty: Any, features: Any) -> float:
+    """That price for this penalty and these data."""
+    is_sparse = getattr(features, "is_sparse", False)
+    return STEERING_PRICE if getattr(penalty, "l1", 1.0) else SQUARE_PRICES[is_sparse]
 
 
 def is_stiff(penalty: Any, error: Any, size: Any, objective: float, price: float) -> Any:

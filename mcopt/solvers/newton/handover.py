@@ -74,5 +74,6 @@ class Handover:
             del solving["iterative"]  # too ill-conditioned to beat the ascent
             if penalty.over != "entries":
                 solving.pop("pairs", None)
-        crowding = max(rank / FEW_KINKS, 1.0) if state.features.is_sparse else 1.0
+        kinks = min(rank, state.U.size)  # an optimum needs no more of them than it has weights
+        crowding = max(kinks / FEW_KINKS, 1.0) if state.features.is_sparse else 1.0
         return crowding * (around + min(solving.values(), default=math.inf))
