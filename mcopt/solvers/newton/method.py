@@ -24,7 +24,7 @@ from .system import newton_direction
 from .working_set import WorkingSet
 
 SMALL = 10_000  # up to this size of Kesler's matrix, polishing to the last digit costs nothing
-LEVERAGE = 20.0  # the mean `C |x|^2` at which ascent draws level with truncated Newton, on text
+LEVERAGE = 20.0  # the mean `C |x|^2` from about which ascent beats truncated Newton, on text
 MOST_POLISH = 8  # outer steps past the goal
 FINEST_GAP = 1e-12  # that the estimate can show
 ROUGH_GAP = 0.3  # of a start that leaves out side constraints, or part of a quadratic
