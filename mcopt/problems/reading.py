@@ -55,9 +55,9 @@ def read_loss(problem: Description, row_data: Any, sum_to_zero: bool) -> Any:
     if isinstance(loss, str | Hinge | Logistic) and (problem.outputs or problem.labels.ndim == 2):
         given = "outputs=" if problem.outputs else "a matrix of targets"
         raise ValueError(f"{given} needs a custom loss; a named one has a label and its scores")
-    _fitting(loss, "the loss", problem.shape)
     if not hasattr(loss, "risk"):
         loss = losses.NAMED[validation.one_of(loss, "loss", losses.NAMED)]
+    _fitting(loss, "the loss", problem.shape)
     if row_data is not None:
         raise ValueError("row_data is for a custom loss; a named one would ignore it")
     if not sum_to_zero or loss.margin == "relative" or getattr(loss, "sum_to_zero", False):

@@ -100,3 +100,12 @@ def test_the_callers_arrays_are_never_changed(solver):
     for array, original in zip(arrays, before, strict=True):
         np.testing.assert_array_equal(array, original)
         assert array.flags.writeable
+
+
+def test_a_name_taken_from_a_numpy_array_is_no_bad_input():
+    loss, penalty = np.array(["logistic", "l1"])
+    given, plain = (
+        mcopt.Problem(np.eye(3), [0, 1, 2], *names)
+        for names in ((loss, penalty), ("logistic", "l1"))
+    )
+    assert (given.loss, given.penalty) == (plain.loss, plain.penalty)
