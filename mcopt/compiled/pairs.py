@@ -129,8 +129,7 @@ def ascend_block(
 def _hinge_step(
     z: Floats, alpha: Floats, cap: float, top: int, power: int, step: float, star: bool, a: Floats
 ) -> None:
-    m = len(z)
-    mass = 0.0
+    m, mass = len(z), 0.0
     for j in range(m):
         z[j], mass = alpha[j] + step * z[j], mass + alpha[j]
     # In a star the threshold is the growth of the mass, unless the budget sets a higher one.

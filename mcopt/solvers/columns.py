@@ -58,9 +58,10 @@ def solve_columns(
     """
     clock, X, rows, table = Clock(), shared.features, shared.rows, shared.risk.table
     used, free = np.flatnonzero(signs.any(axis=0)), shared.intercept == "free"
+    together = share_steps(shared, signs)
     if len(used) < len(rows):
         X, rows, signs, table = X.take(used), rows[used], signs.take(used, 1), table.part(used)
-    if share_steps(shared, signs):
+    if together:
         W, b, a, efforts = _found_together(shared, signs, tol, seed)
     else:
         W, b, a, efforts = _found(alone, signs, tol, seed)

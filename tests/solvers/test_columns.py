@@ -123,6 +123,14 @@ def test_columns_that_share_their_steps_each_meet_tol_however_small(together, in
     assert max(one.gap for one in model.solutions_) <= 1e-6
 
 
+@pytest.mark.parametrize("K", [2, 3])
+def test_a_block_whose_columns_all_leave_out_the_same_rows(together, K):
+    X, y, _ = data(90, 3, K)
+    model = mcopt.AllVsAll(loss="squared_hinge").fit(X, y)
+    for problem, ours in zip(model.problems(X, y).values(), model.solutions_, strict=True):
+        np.testing.assert_allclose(ours.coef, mcopt.solve(problem, "newton").coef, atol=1e-6)
+
+
 @pytest.mark.parametrize("Cs", [[3.0, 0.1], [0.1, np.inf]])
 def test_a_path_gives_the_fit_at_each_C(Cs):
     X, y, _ = data(12, 20)

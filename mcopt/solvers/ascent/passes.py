@@ -27,7 +27,7 @@ STALE = 1e-2  # once the gap has fallen by this, rows that were shrunk may hold 
 # With too much momentum the two sides swing, and travel equally far at any strength. So the balance
 # counts only this share of the multipliers' travel, which pulls the strength back down.
 LEAN = 0.8
-CREEPING = 15  # times the mean travel, which is all that counts: revisits see to such rows
+CREEPING = 15  # a row's travel counts up to this many times the mean: sweeps see to the rest
 YOUTH = 10  # epochs, after which the changes shrink, or they would follow a slow swing and feed it
 STILL = 1e-25  # squared moves below this share of the objective are rounding
 
@@ -42,7 +42,7 @@ class Epoch(Record):
     split: bool  # whether the caller takes the penalty's steps between passes, and values it
     penalty: float
     mismatch: float  # the penalty's share of the gap
-    is_smooth: bool  # whether the loss is, so that balancing costs only to second order
+    is_smooth: bool  # if the loss is smooth, balancing costs only to second order
     resting: float  # the share of pairs at a bound, below which the reach stops narrowing
     can_reroute: bool
     reroutes: bool  # whether that is now the cheaper way to balance the multipliers
