@@ -103,9 +103,7 @@ def test_every_solver_finds_the_optimum_or_names_one_that_can(loss, penalty, int
         assert_encloses(mcopt.solve(problem, solver), value)
     stored = mcopt.Problem(sparse.csr_array(X), y, loss, penalty, 0.8, **options)
     assert_encloses(mcopt.solve(stored), value)
-    takes = {"subgradient": penalty == "l2"}
-    takes["coordinate"] = "logistic" not in str(problem.loss.name)
-    for solver, taken in takes.items():
+    for solver, taken in {"subgradient": penalty == "l2", "coordinate": True}.items():
         if taken:
             assert_encloses(mcopt.solve(problem, solver), value)
         else:
