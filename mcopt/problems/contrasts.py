@@ -111,9 +111,9 @@ class Contrasts(Risk):
     def _are_few(self, multipliers: Multipliers) -> bool:
         return self.shape[1] > LISTING and LISTING * len(multipliers.values) < math.prod(self.shape)
 
-    def rebalancing(self, minorant: Minorant, net: Floats) -> tuple[float, float]:
+    def rebalancing(self, minorant: Minorant, net: float) -> tuple[float, float]:
         """What exact balance would cost."""
-        return proofs.rebalancing(self.table, net)
+        return proofs.rebalancing(self.table, self.n_scores, net)
 
     @cached_property
     def spares(self) -> Spares:

@@ -14,10 +14,15 @@ import numpy as np
 
 from ..arrays import Floats
 from .cones import ROUNDING
-from .rounding import gamma, up
+from .rounding import Enclosure, gamma, up
 
 FLAT = 1e-9  # a singular value below this share of the largest may be rounding
 SMALL = 1e-9  # a net pull must be this small beside the spares', to count as rounding
+
+
+def imbalance(net: Enclosure) -> float:
+    """A number above the 1-norm of a net pull, whose error is in that norm."""
+    return float(up(np.abs(net.value).sum() + net.error, len(net.value)))
 
 
 class Spares:

@@ -21,6 +21,7 @@ from scipy import sparse
 
 from ..arrays import Floats, column_peaks
 from . import contrasts, kernels, rounding
+from .balance import imbalance
 from .blocks import Deferred
 from .parts import Minorant, Objective
 from .rounding import UNIT, Enclosure, gamma, up
@@ -68,8 +69,10 @@ def pulls(problem: Objective, minorant: Minorant) -> tuple[Enclosure, Enclosure]
     """A minorant's pull on the weights, and on each entry of the intercept.
 
     The first one's error is a Frobenius distance, or for a precise minorant one for each column.
+    The second one's is a distance in the 1-norm.
     """
     X, pull, n = problem.features, minorant.pull, int(np.count_nonzero(minorant.mass))
+    doubt = minorant.error.sum()
     if hasattr(X, "kernel"):  # V is held by its coefficients, and its error is in the feature space
         V, (net, net_error) = pull.T, rounding.column_sums(pull)
         error = float(minorant.error @ X.norms)
@@ -82,8 +85,8 @@ def pulls(problem: Objective, minorant: Minorant) -> tuple[Enclosure, Enclosure]
         error = rounding.norms(errors[:-1], axis=1) + minorant.error @ abs(X.matrix)
         if minorant.hidden is not None:
             seen = minorant.hidden.size * _outside(X.matrix, minorant.hidden.basis)
-            error, net_error = error + seen[:-1], net_error + seen[-1]
-    return Enclosure(V, up(error, n)), Enclosure(net, up(net_error + minorant.error.sum(), n))
+            error, doubt = error + seen[:-1], doubt + seen[-1]
+    return Enclosure(V, up(error, n)), Enclosure(net, up(net_error.sum() + doubt, n + len(net)))
 
 
 def _outside(X: Any, basis: Floats) -> Floats:
@@ -105,14 +108,13 @@ def lower_bound(
     X, penalty, offset, floor = problem.features, problem.penalty, minorant.offset, minorant.floor
     by_column = minorant.low is not None
     if problem.intercept == "free" and not balanced:  # a balanced minorant is known to lie near
-        moved, lowered = problem.risk.rebalancing(minorant, up(abs(net.value) + net.error))
+        moved, lowered = problem.risk.rebalancing(minorant, imbalance(net))
         if moved == math.inf:
             return -math.inf, 1.0
         largest = column_peaks(X.matrix) if by_column else float(X.norms.max())
         V, offset = Enclosure(V.value, up(V.error + moved * largest)), -up(lowered - offset)
     elif problem.intercept == "penalized":
-        last = up(net.error.sum(), len(net.error))
-        error = np.append(V.error, last) if by_column else up(V.error + last)
+        error = np.append(V.error, net.error) if by_column else up(V.error + net.error)
         V = Enclosure(problem.inside_penalty(V.value, net.value), error)
     if not math.isfinite(offset):
         return -math.inf, 1.0

@@ -98,14 +98,14 @@ def minorant(
     return Minorant(-up(doubt - offset), pull, mass, error, 0.0, most, low if precise else None)
 
 
-def rebalancing(table: Table, net: Floats) -> tuple[float, float]:
+def rebalancing(table: Table, K: int, net: float) -> tuple[float, float]:
     """How far exact balance may move the pull and lower the offset.
 
     Multipliers are flows from class to class: a circulation, plus paths that carry the net pull.
     Removing the paths, of at most K contrasts each, only shrinks multipliers, so they stay
     feasible. Centred scores need only equal pulls, and each class can shed its own surplus.
     """
-    removed = float(up(len(net) * net.sum(), len(net)))
+    removed = float(up(K * net))
     price = max(float(table.target.max()), 0.0)
     if table.power == LOGISTIC:  # an entropy is steepest if every multiplier loses the same
         price += 2 + max(math.log(table.target.shape[1] * table.cap.sum()) - math.log(removed), 0.0)

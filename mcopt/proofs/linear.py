@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from ..arrays import Floats
-from .balance import Spares
+from .balance import Spares, imbalance
 from .cones import ConeProgram
 from .norms import radius
 from .parts import Minorant, Objective
@@ -35,10 +35,9 @@ def priced(
         offset = -np.inf
     values = V.value - push[:-K].reshape(V.value.shape), net.value - push[-K:]
     error = V.error + slop * norm(size[None, :-K]) + UNIT * norm(values[0])
-    net = Enclosure(values[1], up(net.error + slop * size[-K:] + UNIT * np.abs(values[1])))
+    net = Enclosure(values[1], up(net.error + (slop * size[-K:] + UNIT * abs(values[1])).sum(), K))
     if balanced := problem.intercept == "free" and bool(size[-K:].any()):
-        left = float(up(np.sum(np.abs(net.value) + net.error), K))
-        plane = left, offset, norm(values[0]) + radius(Enclosure(values[0], error))
+        plane = imbalance(net), offset, norm(values[0]) + radius(Enclosure(values[0], error))
         if not np.isfinite(sum(plane)):
             return (minorant._replace(offset=-np.inf), V, net), True
         moved, lowered = _spares(problem, rows, *plane).cost(*plane)

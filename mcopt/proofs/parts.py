@@ -102,8 +102,8 @@ class Risk(Protocol):
         """
         return multipliers
 
-    def rebalancing(self, minorant: Minorant, net: Floats) -> tuple[float, float]:
-        """What exact balance would cost a minorant whose pull on class k sums to at most `net[k]`.
+    def rebalancing(self, minorant: Minorant, net: float) -> tuple[float, float]:
+        """What exact balance would cost a minorant whose net pull is at most `net` in the 1-norm.
 
         Some balanced minorant must lie this near: in the sum of its rows' 1-norms, and in offset.
         """

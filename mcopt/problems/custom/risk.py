@@ -234,11 +234,11 @@ class CustomRisk(Risk):
         blocks = self.each_kind.near(np.zeros(self.each_kind.shape)).blocks
         return self.centred or all(block.is_blind() for block in blocks)
 
-    def rebalancing(self, minorant: Minorant, net: Floats) -> tuple[float, float]:
+    def rebalancing(self, minorant: Minorant, net: float) -> tuple[float, float]:
         """An imbalance is made up by the spares."""
         hidden = minorant.hidden.size if minorant.hidden else 0.0
         mass = up((minorant.mass + minorant.error).sum() + 2 * hidden, len(minorant.mass))
-        return self.spares.cost(up(net.sum(), len(net)), minorant.offset, mass)
+        return self.spares.cost(net, minorant.offset, mass)
 
     @cached_property
     def spares(self) -> Spares:
