@@ -15,7 +15,7 @@ from ..proofs import contrasts as proofs
 from ..proofs.balance import Spares
 from ..proofs.blocks import by_blocks
 from ..proofs.contrasts import Multipliers
-from ..proofs.parts import Minorant, Risk
+from ..proofs.parts import Minorant, Rebalancing, Risk
 from ..proofs.rounding import UNIT, Enclosure
 from . import repair
 from .description import Description
@@ -111,9 +111,9 @@ class Contrasts(Risk):
     def _are_few(self, multipliers: Multipliers) -> bool:
         return self.shape[1] > LISTING and LISTING * len(multipliers.values) < math.prod(self.shape)
 
-    def rebalancing(self, minorant: Minorant, net: float) -> tuple[float, float]:
+    def rebalancing(self, net: float, offset: float) -> Rebalancing:
         """What exact balance would cost."""
-        return proofs.rebalancing(self.table, self.n_scores, net)
+        return Rebalancing(*proofs.rebalancing(self.table, self.n_scores, net))
 
     @cached_property
     def spares(self) -> Spares:

@@ -8,12 +8,11 @@ A direction of b on which no plane pulls, beyond rounding, is taken to be held a
 that is blind to a common shift of the scores, that says `sum(b) = 0`.
 """
 
-import math
-
 import numpy as np
 
 from ..arrays import Floats
 from .cones import ROUNDING
+from .parts import Rebalancing
 from .rounding import Enclosure, gamma, up
 
 FLAT = 1e-9  # a singular value below this share of the largest may be rounding
@@ -54,10 +53,10 @@ class Spares:
         surround = left < 0.4 and (np.abs(flat @ G.T) <= errors + ROUNDING).all()
         self.shares = 2 * most * (1 + cycle) * inverse if surround else None
 
-    def cost(self, net: float, offset: float, mass: float) -> tuple[float, float]:
-        """How far balance may move the pull, and lower the offset, of a plane with these bounds."""
+    def cost(self, net: float, offset: float) -> Rebalancing:
+        """What balance may do to a plane with this offset, and at most this net pull."""
         if self.shares is None or not net <= SMALL * np.abs(self.nets).sum(axis=1).max():
-            return math.inf, math.inf
+            return Rebalancing()
         shares = net * self.shares
-        moved, lowered = shares @ (self.masses + mass), shares @ np.abs(offset - self.offsets)
-        return up(moved, len(shares) + 4), up(lowered, len(shares) + 4)
+        changes = shares @ self.masses, shares @ np.abs(offset - self.offsets), shares.sum()
+        return Rebalancing(*(up(change, len(shares) + 4) for change in changes))

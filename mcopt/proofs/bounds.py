@@ -101,6 +101,14 @@ def _outside(X: Any, basis: Floats) -> Floats:
     return peaks
 
 
+def _length(X: Any, minorant: Minorant, V: Enclosure) -> Any:
+    """A number above any enclosed V, in the norm of its error."""
+    if hasattr(X, "kernel"):
+        return up(minorant.mass @ X.norms + V.error, len(minorant.mass))
+    by_column = minorant.low is not None
+    return up((rounding.norms(V.value, axis=0) if by_column else rounding.norm(V.value)) + V.error)
+
+
 def lower_bound(
     problem: Objective, minorant: Minorant, V: Enclosure, net: Enclosure, balanced: bool = False
 ) -> tuple[float, float]:
@@ -108,11 +116,12 @@ def lower_bound(
     X, penalty, offset, floor = problem.features, problem.penalty, minorant.offset, minorant.floor
     by_column = minorant.low is not None
     if problem.intercept == "free" and not balanced:  # a balanced minorant is known to lie near
-        moved, lowered = problem.risk.rebalancing(minorant, imbalance(net))
+        moved, lowered, shrunk = problem.risk.rebalancing(imbalance(net), offset)
         if moved == math.inf:
             return -math.inf, 1.0
-        largest = column_peaks(X.matrix) if by_column else float(X.norms.max())
-        V, offset = Enclosure(V.value, up(V.error + moved * largest)), -up(lowered - offset)
+        moved *= column_peaks(X.matrix) if by_column else float(X.norms.max())
+        moved += shrunk and shrunk * _length(X, minorant, V)
+        V, offset = Enclosure(V.value, up(V.error + moved)), -up(lowered - offset)
     elif problem.intercept == "penalized":
         error = np.append(V.error, net.error) if by_column else up(V.error + net.error)
         V = Enclosure(problem.inside_penalty(V.value, net.value), error)

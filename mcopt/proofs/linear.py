@@ -37,11 +37,12 @@ def priced(
     error = V.error + slop * norm(size[None, :-K]) + UNIT * norm(values[0])
     net = Enclosure(values[1], up(net.error + (slop * size[-K:] + UNIT * abs(values[1])).sum(), K))
     if balanced := problem.intercept == "free" and bool(size[-K:].any()):
-        plane = imbalance(net), offset, norm(values[0]) + radius(Enclosure(values[0], error))
+        left, length = imbalance(net), norm(values[0]) + radius(Enclosure(values[0], error))
+        plane = left, offset, length
         if not np.isfinite(sum(plane)):
             return (minorant._replace(offset=-np.inf), V, net), True
-        moved, lowered = _spares(problem, rows, *plane).cost(*plane)
-        error, offset = error + moved, -up(lowered - offset)
+        moved, lowered, shrunk = _spares(problem, rows, *plane).cost(left, offset)
+        error, offset = error + moved + shrunk * length, -up(lowered - offset)
     return (minorant._replace(offset=offset), Enclosure(values[0], up(error)), net), balanced
 
 

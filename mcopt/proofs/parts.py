@@ -72,6 +72,18 @@ class Minorant(NamedTuple):
     hidden: Hidden | None = None
 
 
+class Rebalancing(NamedTuple):
+    """The most that exact balance can change a plane.
+
+    Its pull loses a share `shrunk`, and moves by `moved` in the sum of its rows' 1-norms. Its
+    offset is `lowered`.
+    """
+
+    moved: float = math.inf
+    lowered: float = math.inf
+    shrunk: float = 0.0
+
+
 class Risk(Protocol):
     """The loss term, `C sum_i u_i L(s_i, y_i)`, as a function of the n x K scores."""
 
@@ -102,12 +114,9 @@ class Risk(Protocol):
         """
         return multipliers
 
-    def rebalancing(self, minorant: Minorant, net: float) -> tuple[float, float]:
-        """What exact balance would cost a minorant whose net pull is at most `net` in the 1-norm.
-
-        Some balanced minorant must lie this near: in the sum of its rows' 1-norms, and in offset.
-        """
-        return math.inf, math.inf
+    def rebalancing(self, net: float, offset: float) -> Rebalancing:
+        """What exact balance would cost a plane whose net pull is at most `net` in the 1-norm."""
+        return Rebalancing()
 
     def slacks(self, scores: Floats) -> Floats:
         """The optimal slack variables, with a row per example."""

@@ -139,6 +139,25 @@ def test_no_multipliers_can_lift_the_bound_above_the_optimum(loss, penalty):
             assert -math.inf < lower_bound(problem, contact) <= best.primal
 
 
+@pytest.mark.parametrize(
+    ("name", "loss"),
+    [
+        ("logistic", logistic),
+        ("crammer_singer", hinge),
+        ("weston_watkins", lambda s, hot: cp.sum(short(s, hot), axis=1)),
+    ],
+)
+def test_balance_costs_little_with_many_unequal_classes(name, loss):
+    rng = np.random.default_rng(0)
+    y = np.repeat(np.arange(60), 2 + 300 // np.arange(1, 61))
+    rows = (rng.normal(size=(60, 20))[y] + rng.normal(size=(len(y), 20))) / 5
+    named = mcopt.solve(mcopt.Problem(rows, y, name), tol=1e-9)
+    solution = mcopt.solve(mcopt.Problem(rows, y, loss), tol=1e-7, max_iter=100)
+    assert solution.status == "optimal"
+    assert solution.dual <= named.primal
+    assert named.dual <= solution.primal
+
+
 def test_a_loss_written_row_by_row():
     def cubic_norm(s, hot):
         return cp.hstack([cp.pnorm(cp.abs(row), 3) for row in s - hot])

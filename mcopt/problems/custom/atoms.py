@@ -79,8 +79,13 @@ def _sum_largest(k: float, x: Floats, mu: float, centre: Any) -> Local:
 
 
 def _off_sum(a: Floats, k: float) -> Floats:
-    """How far each line's sum may be from k. Whole numbers add exactly."""
-    return np.abs(line_sums(a) - k) + gamma(a.shape[1]) * k * (a % 1).any(axis=1, keepdims=True)
+    """How far each entry must move, within [0, 1], for its line's sum to be exactly k.
+
+    A surplus is taken in proportion to a, and a deficit is made up in proportion to 1 - a.
+    Whole numbers add exactly.
+    """
+    off = np.abs(line_sums(a) - k) + gamma(a.shape[1]) * k * (a % 1).any(axis=1, keepdims=True)
+    return off * np.minimum(a / k + (1 - a) / max(a.shape[1] - k, 1e-300), 1.0)
 
 
 @bare_kernel

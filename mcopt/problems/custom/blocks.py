@@ -1,5 +1,6 @@
 """A custom loss on many rows, evaluated block by block."""
 
+from collections.abc import Callable
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from .atoms import line_sums
 from .tape import Centres, Expansion, Traced
 
 BLOCK_ENTRIES, BLOCK_ROWS = 15_000, 2500  # a block's intermediate values should stay in the cache
+CALL_ENTRIES = 4000  # as dear as the Python calls that a block of any size takes
 
 
 class Smoothness(NamedTuple):
@@ -53,10 +55,10 @@ def blocks_of(rows: Ints, n_classes: int) -> list[Ints]:
 
 
 class RowLosses:
-    """The loss of some rows, as a function of their scores."""
+    """The loss of some rows, as a function of their scores. Rows of a kind have the same loss."""
 
-    def __init__(self, blocks: list[Traced]) -> None:
-        self.blocks = blocks
+    def __init__(self, blocks: list[Traced], kinds: Ints) -> None:
+        self.blocks, self.by_kind, self.counts = blocks, np.argsort(kinds), np.bincount(kinds)
         *self.cuts, n = np.cumsum([block.variable.shape[0] for block in blocks]).tolist()
         self.shape: tuple[int, int] = n, blocks[0].variable.shape[1]
 
@@ -70,6 +72,26 @@ class RowLosses:
     def near(self, scores: Floats, smoothness: Smoothness = SHARP) -> "Nearby":
         """The losses near these scores."""
         return Nearby(self, scores, smoothness)
+
+    def effort(self, kinds: Ints) -> int:
+        """The work of `on` for rows of these kinds, in entries."""
+        turns = np.ceil(np.bincount(kinds, minlength=len(self.counts)) / self.counts).max()
+        return int(turns) * (self.shape[0] * self.shape[1] + CALL_ENTRIES * len(self.blocks))
+
+    def on(self, kinds: Ints, scores: Floats, result: Callable[["Nearby"], Floats]) -> Floats:
+        """A line of results for each of some other rows. They take turns in their kind's places."""
+        order = np.argsort(kinds)
+        kinds = kinds[order]
+        earlier = np.arange(len(kinds)) - np.searchsorted(kinds, kinds)
+        turns, ranks = np.divmod(earlier, self.counts[kinds])
+        places = self.by_kind[(np.cumsum(self.counts) - self.counts)[kinds] + ranks]
+        lines, done = [], []
+        for turn in np.unique(turns):
+            now, filled = turns == turn, np.zeros(self.shape)
+            filled[places[now]] = scores[order[now]]
+            lines.append(result(self.near(filled))[places[now]])
+            done.append(order[now])
+        return np.concatenate(lines)[np.argsort(np.concatenate(done))] if lines else scores
 
 
 class Nearby:

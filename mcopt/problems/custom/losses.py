@@ -65,7 +65,7 @@ class CustomLoss:
         self.title, self.sum_to_zero, self.kinds = title, sum_to_zero, kinds
 
         def on(rows: Ints) -> RowLosses:
-            return RowLosses([Traced(trace(block)) for block in blocks_of(rows, K)])
+            return RowLosses([Traced(trace(block)) for block in blocks_of(rows, K)], kinds[rows])
 
         self.whole = self.each_kind = self.batch = on(np.arange(len(kinds)))
         if not np.array_equal(firsts := np.unique(kinds, return_index=True)[1], range(len(kinds))):

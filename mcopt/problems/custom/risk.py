@@ -9,24 +9,25 @@ steered to its last digits, and spares are proved to give some true plane exactl
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.optimize import minimize
 
 from ...arrays import Floats, Ints
 from ...proofs.balance import Spares
-from ...proofs.parts import Hidden, Minorant, Risk
+from ...proofs.parts import Hidden, Minorant, Rebalancing, Risk
 from ...proofs.rounding import UNIT, Enclosure, column_sums, gamma, total, up
 from .blocks import SHARP, Nearby, Planes, RowLosses, Smoothness
 from .mixing import matched, steered
-from .spares import surrounding
+from .spares import surrounding, within_reach
 
 LAST_DIGITS = 64 * UNIT  # a change to the pull that is this small cannot be made by mixing
 NEAR = 1e-4  # how far, relative to the scores, to look for the other tangents at a kink
-FEW_ROWS = 1 / 16  # of all the rows: for more, batches cost more than all the rows at once
 FEW_KINDS = 1000  # past this, a floor costs more to find than a fast solve does
 TILT = 1e-12  # relative to the slopes at zero, of a plane that counts as flat
 NO_FLOOR = -math.inf, 0.0
@@ -99,36 +100,27 @@ class CustomRisk(Risk):
         return slopes
 
     def _on(self, rows: Ints | None, scores: Floats, result: Callable[[Nearby], Floats]) -> Floats:
-        """A line of results for each of some rows.
-
-        If they are few, each takes a place of its kind in `batch`, which is filled as needed.
-        """
+        """A line of results for each of some rows, from `batch` if they are few."""
         if rows is None:
             return result(self.whole.near(scores))
-        if len(rows) > FEW_ROWS * len(self.kinds) and (np.diff(rows) > 0).all():
-            filled = np.zeros(self.whole.shape)
-            filled[rows] = scores
-            return result(self.whole.near(filled))[rows]
-        kinds, n_kinds = self.kinds[rows], self.each_kind.shape[0]
-        order = np.argsort(kinds)
-        earlier = np.arange(len(rows)) - np.searchsorted(kinds[order], kinds[order])
-        turns, places = np.divmod(earlier * n_kinds + kinds[order], self.batch.shape[0])
-        lines, done = [], []
-        for turn in np.unique(turns):
-            now, filled = turns == turn, np.zeros(self.batch.shape)
-            filled[places[now]] = scores[order[now]]
-            lines.append(result(self.batch.near(filled))[places[now]])
-            done.append(order[now])
-        return np.concatenate(lines)[np.argsort(np.concatenate(done))] if lines else scores
+        kinds = self.kinds[rows]
+        losses = min(self.batch, self.whole, key=lambda losses: losses.effort(kinds))
+        return losses.on(kinds, scores, result)
 
     def _layered(self, layers: list[Layer]) -> Planes:
-        """Each row's mean tangent. Only the ratios of its shares count."""
-        sums, totals = np.zeros((len(self.kinds), self.whole.shape[1] + 2)), 0 * self.costs
-        for rows, scores, shares in layers:
-            planes = self._on(rows, scores, _stacked_planes)
-            sums[rows] += np.abs(shares)[:, None] * planes
-            totals[rows] += np.abs(shares)
-        return Planes.of(sums / totals[:, None])
+        """Each row's mean tangent. Only the ratios of its shares count.
+
+        Rows of a kind share a tangent if their scores have the same hash. A hinge has few.
+        """
+        rows, scores, shares = map(np.concatenate, zip(*layers, strict=True))
+        hashes = np.einsum("ik,k->i", scores, np.random.default_rng(0).random(scores.shape[1]))
+        keys = self.kinds[rows] + 1j * hashes
+        _, firsts, tangents = np.unique(keys, return_index=True, return_inverse=True)
+        mixing = sparse.csr_array(
+            (np.abs(shares), (rows, tangents)), (len(self.kinds), len(firsts))
+        )
+        planes = self._on(rows[firsts], scores[firsts], _stacked_planes)
+        return Planes.of(mixing @ planes / mixing.sum(axis=1)[:, None])
 
     def upper(self, scores: Enclosure) -> float:
         """A number above the risk of all the enclosed scores."""
@@ -213,18 +205,19 @@ class CustomRisk(Risk):
             error = up(np.abs(sums.value) + sums.error)
         doubts = up(plain.error + np.abs(low).sum(axis=1) + error, K)
 
-        def planes_at(scores: Floats) -> Planes:
-            return self.whole.near(np.pad(scores, ((0, 0), (0, int(self._is_blind))))).planes()
+        def planes_at(series: Iterator[Floats]) -> Iterator[Planes]:
+            for scores in series:
+                yield self.whole.near(np.pad(scores, ((0, 0), (0, int(self._is_blind))))).planes()
 
         spares = surrounding(
             planes_at, self.costs, basis, pull[:, : K - self._is_blind], doubts, len(pull)
         )
         net = up(doubts @ np.abs(basis).sum(axis=1), basis.size)
         mass = up((plain.mass + doubts).sum(), len(pull))
-        moved, lowered = spares.cost(net, plain.offset, mass)
+        moved, lowered, shrunk = spares.cost(net, plain.offset)
         if len(spares.flat) or moved == math.inf:
             return None
-        hidden = Hidden(basis, up(doubts.sum() + moved, len(pull)))
+        hidden = Hidden(basis, up(doubts.sum() + moved + shrunk * mass, len(pull)))
         return plain._replace(
             offset=-up(lowered - plain.offset), error=error, low=low, hidden=hidden
         )
@@ -234,20 +227,22 @@ class CustomRisk(Risk):
         blocks = self.each_kind.near(np.zeros(self.each_kind.shape)).blocks
         return self.centred or all(block.is_blind() for block in blocks)
 
-    def rebalancing(self, minorant: Minorant, net: float) -> tuple[float, float]:
+    def rebalancing(self, net: float, offset: float) -> Rebalancing:
         """An imbalance is made up by the spares."""
-        hidden = minorant.hidden.size if minorant.hidden else 0.0
-        mass = up((minorant.mass + minorant.error).sum() + 2 * hidden, len(minorant.mass))
-        return self.spares.cost(net, minorant.offset, mass)
+        return self.spares.cost(net, offset)
 
     @cached_property
     def spares(self) -> Spares:
-        """For a free intercept: planes where all rows have the same scores."""
+        """For a free intercept: planes where all the rows of a kind have the same scores."""
         (count, K), terms = self.each_kind.shape, 2 * len(self.kinds)
         costs: Any = np.bincount(self.kinds, self.costs)
+        centres = within_reach(self._minimisers)
 
-        def planes_at(scores: Floats) -> Planes:
-            return self.each_kind.near(scores).planes()
+        def planes_at(series: Iterator[Floats]) -> Iterator[Planes]:
+            while some := list(islice(series, self.batch.shape[0] // count)):
+                scores = np.vstack([centres + move for move in some])
+                planes = self.batch.on(np.arange(len(scores)) % count, scores, _stacked_planes)
+                yield from map(Planes.of, np.split(planes, len(some)))
 
         no_pull = np.zeros((count, K))
         return surrounding(planes_at, costs, np.ones((count, 1)), no_pull, no_pull[:, 0], terms)
@@ -273,6 +268,13 @@ class CustomRisk(Risk):
     @cached_property
     def baseline(self) -> float:
         """About the least value of the risk: where a gap is measured from, whatever is added."""
+        trials = np.zeros(self.each_kind.shape), self._minimisers
+        least = np.minimum(*(self.each_kind.near(scores).values for scores in trials))
+        return float(self.costs @ least[self.kinds])
+
+    @cached_property
+    def _minimisers(self) -> Floats:
+        """For each kind of row, scores at which its loss is about least."""
         shape, smooth = self.each_kind.shape, Smoothness(1e-2)
 
         def value_and_slope(flat: Floats) -> tuple[float, Floats]:
@@ -283,10 +285,7 @@ class CustomRisk(Risk):
             limits = {"maxfun": 30, "ftol": 0.0}
             start = np.zeros(math.prod(shape))
             found = minimize(value_and_slope, start, method="L-BFGS-B", jac=True, options=limits)
-        least = np.minimum(
-            *(self.each_kind.near(s.reshape(shape)).values for s in (start, found.x))
-        )
-        return float(self.costs @ least[self.kinds])
+        return np.asarray(found.x.reshape(shape))
 
     @property
     def floor(self) -> float:  # type: ignore[override]

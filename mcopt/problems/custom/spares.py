@@ -1,6 +1,6 @@
 """Planes of a custom loss at distant scores, whose shares cancel what rounding leaves of a pull."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,21 @@ from ...proofs.balance import Spares
 from ...proofs.rounding import gamma
 from .blocks import Planes
 
-RADII = (10.0, 10.0, 1e4)  # of the scores, in turn: beyond the kinks, but short of overflow
+RADII = (30.0, 30.0, 1e4)  # of the scores, in turn: beyond the kinks, but short of overflow
+
+
+def within_reach(minimisers: Floats) -> Floats:
+    """Scores to move from, shrunk so that the first radius still crosses the kinks.
+
+    Near a loss's minimum it has no slope, so all of a spare's pull is the part that was asked for.
+    From zero, a sum of hinges pulls on every class, and needs shares thousands of times larger.
+    """
+    sizes = np.abs(minimisers := np.nan_to_num(minimisers)).max(axis=1, keepdims=True)
+    return np.asarray(minimisers / np.maximum(sizes / (RADII[0] / 3), 1.0))
 
 
 def surrounding(
-    planes_at: Callable[[Floats], Planes],
+    planes_at: Callable[[Iterator[Floats]], Iterable[Planes]],
     costs: Floats,
     basis: Floats,
     pull: Floats,
@@ -23,7 +33,7 @@ def surrounding(
 ) -> Spares:
     """Spares for the nets `(P - pull)' basis`, in as many of the first classes as `pull` has.
 
-    `planes_at(scores)` is given the scores of those classes. Row i of `pull` is within
+    `planes_at` maps a series of scores for those classes to planes. Row i of `pull` is within
     `doubts[i]` of the one meant, and a sum over the rows rounds as if it had so many `terms`.
     """
     shape, lengths = (pull.shape[1], basis.shape[1]), np.abs(basis).sum(axis=1)
@@ -32,8 +42,8 @@ def surrounding(
     found: list[tuple[Any, ...]] = []
     directions = np.vstack([np.eye(size), -np.eye(size)])
     for turn in range(2 * size + 10):
-        for direction in RADII[turn % len(RADII)] * directions:
-            slopes, offsets, errors = planes_at(basis @ direction.reshape(shape).T)
+        moves = RADII[turn % len(RADII)] * directions.reshape(-1, *shape)
+        for slopes, offsets, errors in planes_at(basis @ move.T for move in moves):
             masses = np.abs(slopes).sum(axis=1) + errors
             if np.isfinite(masses + offsets).all():
                 net = -(costs[:, None] * slopes[:, : shape[0]] + pull).T @ basis
