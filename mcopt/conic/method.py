@@ -19,6 +19,8 @@ SHORTEST = 1e-4  # a step that must be shorter has met rounding, or a problem wi
 # So short a step, with so much of the residuals left, means that the solution dwarfs the start.
 STUCK, EARLY, RESTARTS, WIDER = 2e-2, 0.1, 3, 1e4
 ACCURACY, REFINEMENTS = 1e-1, 8  # of a linear solve, relative to its right-hand side
+LATE = 1e-2  # a relative gap above which the factor is accurate enough as it is
+DARING = 5  # the share of mu to aim at is this power of what the predictor leaves
 LEAST_SHARE = 0.02  # of mu to aim at, or some slacks reach rounding long before the others
 NEGLIGIBLE = 1e-6  # an objective this far below the first gap counts as that large
 LONG_ENOUGH, BOLDER = 0.9, 0.3  # a shorter step tries to go this much further
@@ -38,7 +40,10 @@ class Point(NamedTuple):
 
 
 class InteriorPoint:
-    """One run. `gap` is `s . y`, and `left` the share of the first residuals that remains."""
+    """One run. The objective has this `value` and `slope`, and `A v + s` this `excess` over h.
+
+    `gap` is `s . y`, and `left` the share of the first residuals that remains.
+    """
 
     def __init__(self, system: System) -> None:
         self.system, self.program = system, (program := system.program)
@@ -56,19 +61,14 @@ class InteriorPoint:
         self._start()
 
     def _start(self) -> None:
-        self.point = Point(0 * self.program.c, *(size * self.centre for size in self.sizes))
+        self._go_to(Point(0 * self.program.c, *(size * self.centre for size in self.sizes)))
         self.left = self.length = 1.0
 
-    @property
-    def gap(self) -> float:
-        """The duality gap, once the equations hold."""
-        return float(self.point.s @ self.point.y)
-
-    @property
-    def value(self) -> float:
-        """The objective."""
-        (P, c, constant, *_), v = self.program, self.point.v
-        return float(v @ (P @ v / 2 + c) + constant)
+    def _go_to(self, point: Point) -> None:
+        (P, c, constant, A, h, _), self.point = self.program, point
+        self.slope, self.excess = P @ point.v + c, A @ point.v + point.s - h
+        self.value = float(point.v @ (self.slope + c) / 2 + constant)
+        self.gap = float(point.s @ point.y)
 
     def steps(self) -> Iterator[None]:
         """Yield before each step, when the system is factored and `settled` can be called."""
@@ -83,16 +83,17 @@ class InteriorPoint:
     def _step(self) -> bool:
         point = self.point
         predictor = self._direction(point.y, refinements=0)
-        share = max((1 - self._longest(predictor)) ** 3, LEAST_SHARE)
+        share = max((1 - self._longest(predictor)) ** DARING, LEAST_SHARE)
         mu, e = share * self.gap / self.degree, 0 * point.y
         for scaling in self.system.scalings:
             rows = scaling.cones.rows
             e[rows] = scaling.corrector(predictor.s[rows], predictor.y[rows], mu)
-        step = self._direction(e, REFINEMENTS)
+        refinements = REFINEMENTS * (self.gap < LATE * abs(self.value))
+        step = self._direction(e, refinements)
         self.length = self._longest(step)
         if self.length < LONG_ENOUGH:  # a few products far from mu may be all that stops it
             e += self._off_centre(point.moved(step, self.length + BOLDER), mu)
-            if (length := self._longest(other := self._direction(e, REFINEMENTS))) > self.length:
+            if (length := self._longest(other := self._direction(e, refinements))) > self.length:
                 step, self.length = other, length
         if self.length < STUCK and self.left > EARLY and self.restarts < RESTARTS:
             self.sizes, self.restarts = (
@@ -103,7 +104,8 @@ class InteriorPoint:
             return True
         if not self.length > SHORTEST:
             return False
-        self.point, self.left = point.moved(step, self.length), self.left * (1 - self.length)
+        self._go_to(point.moved(step, self.length))
+        self.left *= 1 - self.length
         return True
 
     def _off_centre(self, trial: Point, mu: float) -> Floats:
@@ -114,6 +116,11 @@ class InteriorPoint:
 
     def _flat(self, residuals: tuple[Floats, Floats]) -> Floats:
         return np.concatenate([self.system.reduced(residuals[0]), residuals[1]])
+
+    def _removing(self, dual: Floats, primal: Floats) -> Point:
+        """The step, with e = 0, that removes these residuals."""
+        dv, excess, dy = self.system.direction(dual, primal)
+        return Point(dv, np.where(self.equations, 0.0, -excess), dy)
 
     def _corrected(
         self, point: Point, refinements: int, enough: float = 0.0, cost: Floats | None = None
@@ -135,8 +142,7 @@ class InteriorPoint:
         residuals, last = remaining(point), math.inf
         steps: list[tuple[Point, Floats]] = []
         for turn in range(refinements + 1):
-            dv, excess, dy = self.system.direction(*residuals)
-            step = Point(dv, np.where(self.equations, 0.0, -excess), dy)
+            step = self._removing(*residuals)
             if turn:
                 left, effect = self._flat(residuals), self._flat(remaining(step, False))
                 for earlier, other in steps:
@@ -155,6 +161,9 @@ class InteriorPoint:
     def _direction(self, e: Floats, refinements: int) -> Point:
         v, s, y = self.point
         start = Point(v, s, np.where(self.equations, y, y - e))
+        if not refinements:
+            step = self._removing(self.slope + self.At @ start.y, self.excess)
+            return step._replace(y=step.y + (start.y - y))
         end = self._corrected(start, refinements, ACCURACY * self.gap / self.degree)
         return end.moved(self.point, -1.0)
 

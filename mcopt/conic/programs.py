@@ -17,6 +17,19 @@ def substituted(program: ConeProgram, M: sparse.csr_array, v0: Floats | None = N
     return ConeProgram(half + half.T, c @ M, float(constant), (A @ M).tocsr(), h, cones)
 
 
+def renumbered(program: ConeProgram, places: Ints, size: int) -> ConeProgram:
+    """The programme in `size` variables, among which its own have these places."""
+
+    def moved(M: sparse.csr_array) -> sparse.csr_array:
+        return sparse.csr_array(
+            (M.data, places[M.indices], M.indptr), (M.shape[0], size), copy=True
+        )
+
+    P, c = moved(moved(program.P).T.tocsr()), np.zeros(size)
+    c[places] = program.c
+    return program._replace(P=P, c=c, A=moved(program.A))
+
+
 def with_fixed(program: ConeProgram, leading: Floats, room: float) -> ConeProgram:
     """The programme in the other variables, when the leading ones are within `room` of these.
 

@@ -9,7 +9,9 @@ from scipy import sparse
 
 from .. import deadline
 from ..arrays import Floats, Ints
+from ..compiled import costs
 from ..compiled.compiler import bare_kernel
+from ..compiled.threads import in_parallel, split
 from ..proofs.cones import ConeProgram, Cones
 from . import scalings
 from .scalings import LONG, Scaling
@@ -76,7 +78,10 @@ class System:
         self.H.data, M = entries[self.order], self.matrix
         parts = zip(self.patterns, (self.At, self.H, self.A, self.P, M), strict=True)
         At, H, A, P, out = ((*pattern, part.data) for pattern, part in parts)
-        _assemble(At, H, A, P, out, np.zeros(self.size))
+        in_parallel(
+            lambda rows: _assemble(At, H, A, P, out, rows.start, rows.stop, np.zeros(self.size)),
+            split(self.size, costs.PAIR * self.size + costs.ENTRY * M.nnz),
+        )
         self.damping = DAMPING * (min(float(np.abs(y).sum()) / max(len(y), 1), 1.0) or 1.0)
         M.data[self.diagonal] += ROUNDING * M.data[self.diagonal] + self.damping
         M.data[self.diagonal[held]] += M.data[self.diagonal[held]] + 1
@@ -128,9 +133,9 @@ def _packed(matrix: Any) -> tuple[Any, Any, Floats]:
 
 
 @bare_kernel
-def _assemble(At: Any, H: Any, A: Any, P: Any, M: Any, row: Floats) -> None:
+def _assemble(At: Any, H: Any, A: Any, P: Any, M: Any, first: int, end: int, row: Floats) -> None:
     """`M = P + At H A`, row by row. A matrix is its rows' starts, its columns and its values."""
-    for i in range(len(row)):
+    for i in range(first, end):
         for p in range(P[0][i], P[0][i + 1]):
             row[P[1][p]] += P[2][p]
         for p in range(At[0][i], At[0][i + 1]):

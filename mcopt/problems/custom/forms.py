@@ -31,17 +31,17 @@ class ConeForm:
         self.starts, size = internals.first_columns(data), len(data["c"])
         leading = np.concatenate([self._columns(variable) for variable in inputs])
         anchored = self.starts[anchor.id]
-        order = np.r_[leading, np.delete(np.arange(size), np.r_[leading[leading >= 0], anchored])]
-        used = np.flatnonzero(order >= 0)
-        chosen = sparse.csr_array((np.ones(len(used)), (order[used], used)), (size, len(order)))
+        others = np.delete(np.arange(size), np.r_[leading[leading >= 0], anchored])
+        order = np.r_[leading, others, anchored]
+        places = np.argsort(order)[-size:]  # the inputs that cvxpy has no use for sort first
         A, P = sparse.csr_array(data["A"]), sparse.csr_array(data.get("P", (size, size)))
         constant, cones = internals.constant(self.inverses), _cones(data["dims"])
-        given = ConeProgram((P + P.T) / 2, data["c"], constant, A, data["b"], cones)
-        program = programs.substituted(given, chosen)
+        given = ConeProgram(P, data["c"], constant, A, data["b"], cones)
+        program = programs.renumbered(given, places, len(order))
         M, v0, defining = programs.definitions(program, self.n_inputs)
         dropped = np.append(defining, A[:, [anchored]].nonzero()[0])
-        self.program = programs.substituted(programs.without(program, dropped), M, v0)
-        self.back, self.offset = (chosen @ M).tocsr(), chosen @ v0
+        self.program = programs.substituted(programs.without(program, dropped), M := M[:, :-1], v0)
+        self.back, self.offset = M[places], v0[places]
         self.kept = np.isin(np.arange(A.shape[0]), dropped, invert=True)
 
     def _columns(self, variable: Any) -> Ints:

@@ -15,6 +15,7 @@ from scipy.sparse.csgraph import connected_components
 
 from ...arrays import Floats, Ints
 from ...compiled import costs
+from ...compiled.threads import in_parallel, split
 from ...conic import programs
 from ...conic.system import ROUNDING, SparseFactor, System, numbered, row_numbers
 from ...problems.memory import require_memory
@@ -25,6 +26,7 @@ from ..linear_algebra import LARGEST_FACTOR, cholesky
 from .joined import Joined
 
 DENSE, SMALL = 4, 50_000  # entries of an array that cost as much as a stored one, and as a call
+NO_ROWS = slice(-1, 0)  # a block that meets no scores has -1 for its row
 MOST_PORTS = 10**8  # pairs of ports in all the blocks, each of which is a stored number
 
 
@@ -110,10 +112,12 @@ class Bordered(System):
         rows[blocks[ports.col[meets]]] = ports.row[meets] // K
         if (rows[blocks[ports.col[meets]]] != ports.row[meets] // K).any():
             raise Coupled
+        owners = rows[blocks]
+        spans = [*split(self.n, len(owners) * (costs.PAIR + costs.ENTRY * K)), NO_ROWS]
         self.families = [
-            Blocks(self, np.flatnonzero(chosen), blocks[chosen], rows)
-            for chosen in (rows[blocks] >= 0, rows[blocks] < 0)
-            if chosen.any()
+            Blocks(self, members, blocks[members], rows, span)
+            for span in spans
+            if len(members := np.flatnonzero((span.start <= owners) & (owners < span.stop)))
         ]
         # What the border's rows hold after elimination: a corner, and sides by (row, score) and i.
         where = [(direct.row[in_border], direct.col[in_border]), *(f.places for f in self.families)]
@@ -128,7 +132,8 @@ class Bordered(System):
         B, size = np.zeros((n * K, K)), K * X.shape[1]
         B.ravel()[self.own_scores[0]] = data[self.own_scores[1]]
         noise = ROUNDING * np.einsum("ikk->ik", B.reshape(n, K, K))
-        entries = [data[self.own_border], *(family.eliminate(data, B) for family in self.families)]
+        entries = in_parallel(lambda family: family.eliminate(data, B), self.families)
+        entries.insert(0, data[self.own_border])
         corner, sides = (part.update(np.concatenate(entries)) for part in (self.corner, self.sides))
         H = self.lower @ (self.lower @ _if_full(corner)).T
         H = H.toarray() if sparse.issparse(H) else H
@@ -213,13 +218,16 @@ class Summed:
 
 
 class Blocks:
-    """Those blocks that meet scores, or those that do not. Score k is always a block's port k."""
+    """The blocks that meet the scores of a `span` of rows. Score k is always a block's port k."""
 
-    def __init__(self, system: Bordered, members: Ints, blocks: Ints, rows: Ints) -> None:
+    def __init__(
+        self, system: Bordered, members: Ints, blocks: Ints, rows: Ints, span: slice
+    ) -> None:
         self.members, self.factor = members, SparseFactor(system.matrix, system.local[members])
         K, n_scores, edge = system.K, system.n * system.K, system.edge.matrix[:, members]
-        self.first = K * int(rows[blocks[0]] >= 0)  # the first port for the border
-        self.to_scores, border = Numbered(edge[:n_scores]), edge[n_scores:].tocoo()
+        self.first = K * (span != NO_ROWS)  # the first port for the border
+        self.scores = slice(self.first * span.start, K * span.stop)
+        self.to_scores, border = Numbered(edge[self.scores]), edge[n_scores:].tocoo()
         width = edge.shape[0]
         keys, pair = np.unique(
             blocks[border.col] * np.int64(width) + border.row, return_inverse=True
@@ -255,5 +263,5 @@ class Blocks:
         solutions.ravel()[self.right[0]] = data[self.right[1]]
         self.factor.solve_all(solutions)
         if self.first:
-            B -= self.to_scores.update(data) @ solutions[:, : self.first]
+            B[self.scores] -= self.to_scores.update(data) @ solutions[:, : self.first]
         return -np.asarray(_if_full(self.to_border.update(data)) @ solutions)[self.used]

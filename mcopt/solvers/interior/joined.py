@@ -60,10 +60,9 @@ class Joined:
             self.own[name] = size + np.arange(len(program.c) - len(inputs))
             self.rows[name] = slice(first, first + len(program.h))
             size, first = size + len(self.own[name]), first + len(program.h)
-        places = sparse.eye_array(size, format="csr")
         self.parts = [
             programs.scaled(
-                programs.substituted(program, places[np.r_[inputs, self.own[name]]]),
+                programs.renumbered(program, np.r_[inputs, self.own[name]], size),
                 self.factors[name],
             )
             for name, (program, inputs, _) in parts.items()
