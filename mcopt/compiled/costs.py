@@ -15,6 +15,7 @@ GRAM = 1 / 40  # in a symmetric one
 DENSE_ROW = 0.08  # in a loop over one dense row
 SPARSE_ROW = 0.5  # in a loop over one sparse row
 # For each thing visited:
+SUM = 0.5  # an entry of one thread's result, added to another's
 ENTRY = 3.0  # an entry of an array, in a NumPy expression or for a row's class
 PAIR = 20.0  # a multiplier, with its projection
 ROW = 40.0  # a row, fetched from memory

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -43,16 +44,17 @@ def method_costs(
 
 
 def cholesky(build: Callable[[], Floats]) -> Solve:
-    """Factor a matrix given by its lower triangle, with more damping if rounding demands it."""
+    """Factor a matrix given by its upper triangle, with more damping if rounding demands it."""
     for damping in DAMPINGS:
         H = build()
         deadline.check()
         if damping:
             H.ravel()[:: len(H) + 1] *= 1 + damping
-        factor, failed = lapack.dpotrf(H.T, lower=False, clean=False, overwrite_a=True)
+        factor, failed = lapack.dpotrf(H.T, lower=True, clean=False, overwrite_a=True)
         if not failed:
             break
-    return lambda b: blas.dtrsv(factor, blas.dtrsv(factor, b, trans=1))  # dpotrs is for matrices
+    halfway = partial(blas.dtrsv, factor, lower=True)  # dpotrs is for matrices
+    return lambda b: halfway(halfway(b), trans=1)
 
 
 def conjugate_gradients(times: Solve, b: Floats, precondition: Solve, reduction: float) -> Floats:

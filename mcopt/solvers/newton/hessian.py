@@ -10,6 +10,7 @@ import numpy as np
 
 from ...arrays import TINY, Floats, Ints
 from ...compiled import costs
+from ...compiled.blas import add_gram
 from ...compiled.compiler import bare_kernel, inline, kernel
 from ...compiled.pairs import Pairs, add_pull, contrast_scores
 from ...compiled.rows import Rows, row_add, row_square
@@ -48,7 +49,7 @@ class LossHessian:
         return work.accumulate(add, work.features.laid_out(out))
 
     def matrix(self, nodes: int, most_edges: float, energy: Floats) -> Floats:
-        """The blocks on and below the diagonal, for the first `nodes` classes.
+        """The blocks on and above the diagonal, for the first `nodes` classes.
 
         Past `most_edges` it is an estimate, fit to precondition: edges are sampled evenly, in
         proportion to their weight times their row's leverage.
@@ -81,9 +82,7 @@ class LossHessian:
             _add_grams(X, rows[part], keys[part], weights[part], K + 1, H)
             return H
 
-        cost = (
-            costs.outer_products(len(keys), d) - costs.SPARSE_ROW * (nodes * d) ** 2
-        )  # less adding up
+        cost = costs.outer_products(len(keys), d) - costs.SUM * (nodes * d) ** 2
         return total_of(grams, split(len(keys), cost)).reshape(nodes * d, -1)
 
     def factor(self) -> tuple[Ints, Floats]:
@@ -229,24 +228,28 @@ def _add_grams(X: Rows, rows: Ints, keys: Ints, weights: Floats, width: int, H: 
         latest[key] = -1
     for e in range(len(keys)):
         earlier[e], latest[keys[e]] = latest[keys[e]], e
-    plain, weighted, gram = np.empty((CHUNK, d)), np.empty((CHUNK, d)), np.empty((d, d))
+    Z, gram = np.empty((CHUNK, d)), np.empty((d, d))
     for key in range(len(latest)):
         c, k, e = key // width, key % width, latest[key]
+        if e < 0:
+            continue
+        gram.fill(0.0)
         while e >= 0:
-            size = 0
-            while e >= 0 and size < CHUNK:
+            size, sign = 0, math.copysign(1.0, weights[e])
+            while e >= 0 and size < CHUNK and math.copysign(1.0, weights[e]) == sign:
                 for j in range(d):
-                    plain[size, j] = 0.0
-                row_add(X, rows[e], plain, size, 1.0)
-                for j in range(d):
-                    weighted[size, j] = weights[e] * plain[size, j]
+                    Z[size, j] = 0.0
+                row_add(X, rows[e], Z, size, math.sqrt(abs(weights[e])))
                 size, e = size + 1, earlier[e]
-            np.dot(plain[:size].T, weighted[:size], gram)
-            for row, column, sign in ((k, k, 1.0), (c, c, 1.0), (c, k, -1.0)):
-                if row < nodes:
-                    for i in range(d):
-                        for j in range(d):
-                            H[row, i, column, j] += sign * gram[i, j]
+            add_gram(Z[:size], sign, gram)
+        for i in range(d):
+            for j in range(i):
+                gram[j, i] = gram[i, j]
+        for row, column, sign in ((k, k, 1.0), (c, c, 1.0), (k, c, -1.0)):
+            if column < nodes:
+                for i in range(d):
+                    for j in range(d):
+                        H[row, i, column, j] += sign * gram[i, j]
 
 
 @bare_kernel

@@ -107,7 +107,7 @@ def _factor_weights(
         blocks = H.reshape(nodes, d, nodes, d)
         if hessian.work.pairs.centred:
             for k in range(1, K):
-                blocks[:k, :, k] = blocks[k, :, :k].swapaxes(0, 1)
+                blocks[k, :, :k] = blocks[:k, :, k].swapaxes(0, 1)
             blocks -= blocks.mean(axis=0)
             blocks -= blocks.mean(axis=2, keepdims=True)
         np.einsum("kjkj->kj", blocks)[...] += curvature.diagonal
@@ -169,7 +169,7 @@ def _gram(X: Any, diagonal: Floats) -> Floats:
 @bare_kernel
 def _hadamard(H: Floats, gram: Floats, entries: Ints) -> None:
     for p in range(len(H)):
-        for q in range(p + 1):
+        for q in range(p, len(H)):
             H[p, q] *= gram[entries[p], entries[q]]
         H[p, p] += 1.0
 
@@ -177,5 +177,5 @@ def _hadamard(H: Floats, gram: Floats, entries: Ints) -> None:
 @bare_kernel
 def _add_class(H: Floats, gram: Floats, pairs: Ints, places: Ints, factors: Floats) -> None:
     for p in range(len(pairs)):
-        for q in range(p + 1):
+        for q in range(p, len(pairs)):
             H[pairs[p], pairs[q]] += factors[p] * factors[q] * gram[places[p], places[q]]
