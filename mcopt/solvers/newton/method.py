@@ -118,8 +118,10 @@ def _outer_loop(state: State, tol: float, polish: bool) -> Iterator[Step]:
         if solved:
             state.alpha[work.places] = proximal.a
             work.add_pull(proximal.a - work.alpha, state.V)
-            progress.moved = max(moved, progress.moved / SLOWING)
             size.grow(progress.iterations - first)
+            if moved > SAFETY * progress.moved:
+                size.widen(moved)
+            progress.moved = max(moved, progress.moved / SLOWING)
         else:  # multipliers from an unsolved subproblem can be worse than none
             progress.moved = max(min(moved, 1.0), progress.moved)
             size.back_off()

@@ -11,6 +11,7 @@ import numpy as np
 from ...arrays import Floats
 
 FIRST_WIDTH = 0.5  # of a kink, as a share of the scores' last move, which is about their error
+LATER_WIDTH = 0.15  # the same, after a move that was longer than expected
 USUAL_ERROR = 0.1  # of the scores, when Newton's method takes over
 GROWTH, SLOW_GROWTH = 5.0, 1.5  # after an easy subproblem, and after a hard one
 EASY = 10  # Newton steps
@@ -52,6 +53,10 @@ class StepSize:
     def grow(self, newton_steps: int) -> None:
         """After a subproblem that was solved in so many steps."""
         self.sigma *= GROWTH if newton_steps < EASY else SLOW_GROWTH
+
+    def widen(self, moved: float) -> None:
+        """After one whose scores left the working set's reach: their error is about that move."""
+        self.sigma = min(self.sigma, self.multiplier / (LATER_WIDTH * moved))
 
     def back_off(self) -> None:
         """After one that was not."""
