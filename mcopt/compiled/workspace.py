@@ -62,7 +62,7 @@ class Values(NamedTuple):
     v: Floats  # the violations at the scan
     alpha: Floats
     step: Floats  # per entry, 1 / |x|^2 in the scan's metric
-    gain: Floats  # per entry, about what its last step added to the dual
+    gain: Floats  # per entry, about what its last step added to the dual; or a whole epoch's
 
 
 class Workspace(NamedTuple):

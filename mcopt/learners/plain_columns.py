@@ -56,10 +56,15 @@ class PlainColumns(Columns):
         model._form, model.n_features_in_ = model._predictor(self.shared), self.shared.shape[1]
         return model
 
+    @cached_property
+    def together(self) -> bool:
+        """Whether they share their Newton steps."""
+        return share_steps(self.shared, self.code)
+
     def solutions(self, n_jobs: int | None) -> list[Solution]:
         """Each column's."""
         count = min(2 * math.ceil(len(self) / BLOCK / 2), len(self))
-        if share_steps(self.shared, self.code):
+        if self.together:
             count = math.ceil(len(self) / SHARED_BLOCK)
         blocks = [
             range(*ends) for ends in pairwise(len(self) * k // count for k in range(count + 1))
@@ -73,5 +78,10 @@ class PlainColumns(Columns):
         signs = self.code.T[block].astype(np.int8).take(self.examples.y[shared.rows], axis=1)
         tol = DEFAULT_TOL if model.tol is None else float(model.tol)
         return solve_columns(
-            shared, signs, lambda s: model._problem(self[block[s]]), tol, model.random_state
+            shared,
+            signs,
+            lambda s: model._problem(self[block[s]]),
+            self.together,
+            tol,
+            model.random_state,
         )

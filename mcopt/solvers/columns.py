@@ -49,16 +49,20 @@ class Found(NamedTuple):
 
 @own_threads()
 def solve_columns(
-    shared: Problem, signs: Ints, alone: Callable[[int], Problem], tol: float, seed: int
+    shared: Problem,
+    signs: Ints,
+    alone: Callable[[int], Problem],
+    together: bool,
+    tol: float,
+    seed: int,
 ) -> list[Solution]:
     """The solutions of `shared` under each line of `signs`, where 0 leaves a row out.
 
     `shared` is a hinge or its square, with a finite C and the default penalty. `alone(s)` states
-    column s's own problem.
+    column s's own problem. Those that `share_steps` may go `together`.
     """
     clock, X, rows, table = Clock(), shared.features, shared.rows, shared.risk.table
     used, free = np.flatnonzero(signs.any(axis=0)), shared.intercept == "free"
-    together = share_steps(shared, signs)
     if len(used) < len(rows):
         X, rows, signs, table = X.take(used), rows[used], signs.take(used, 1), table.part(used)
     if together:

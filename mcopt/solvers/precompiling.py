@@ -1,7 +1,7 @@
 """On a first run, two cores share the compiling.
 
-This process compiles the scan while a child compiles the certificate into the same cache. Then they
-divide the solvers, most of which are built on the scan.
+This process compiles the scan while a child compiles all that needs no scan into the same cache.
+Then one takes coordinate ascent, and the other Newton's method.
 """
 
 import gc
@@ -37,7 +37,7 @@ def compiling_ahead(is_sparse: bool) -> Iterator[None]:
         nonlocal started
         if not (alone or started):
             started = True
-            child.start(_compile_certificate, is_sparse)
+            child.start(_compile_without_scan, is_sparse)
 
     with Child() as child:
         gc.disable()  # compiling makes millions of objects, which take a second to look through
@@ -49,8 +49,7 @@ def compiling_ahead(is_sparse: bool) -> Iterator[None]:
                 with suppress(ChildProcessError):  # this process then compiles what it needs
                     child.receive()
                     child.start(_compile_newton, is_sparse)
-                for solver in (Coordinate(), Subgradient()):
-                    list(islice(solver.steps(hinge, run), 3))
+                list(islice(Coordinate().steps(hinge, run), 3))
                 gc.freeze()
         finally:
             gc.enable()
@@ -63,7 +62,7 @@ def _sample(is_sparse: bool) -> tuple[Problem, Run]:
     return Problem(X, np.arange(30) % 3), run
 
 
-def _compile_certificate(is_sparse: bool) -> None:
+def _compile_without_scan(is_sparse: bool) -> None:
     logging.getLogger("mcopt").disabled = True
     hinge, run = _sample(is_sparse)
     certificate, multipliers = Certificate(hinge), np.ones(hinge.risk.shape)
@@ -71,6 +70,7 @@ def _compile_certificate(is_sparse: bool) -> None:
     certificate.offer_multipliers(multipliers)
     certificate.settle_intercept(multipliers, np.inf)
     Solution.of(certificate, run.tol, solver="", stopped="finished")
+    list(islice(Subgradient().steps(hinge, run), 3))
 
 
 def _compile_newton(is_sparse: bool) -> None:

@@ -15,7 +15,7 @@ def test_the_childs_jobs_reach_their_loops(is_sparse, monkeypatch):
     for module, name in ((repair, "_clip"), (state, "_gather")):
         loop = getattr(module, name)
         monkeypatch.setattr(module, name, lambda *of, f=loop, n=name: (reached.append(n), f(*of)))
-    precompiling._compile_certificate(is_sparse)
+    precompiling._compile_without_scan(is_sparse)
     assert set(reached) == {"_clip"}
     precompiling._compile_newton(is_sparse)
     assert set(reached) == {"_clip", "_gather"}

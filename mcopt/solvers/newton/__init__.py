@@ -32,7 +32,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from ...compiled.table import LOGISTIC
 from ...problems import Problem
 from ...problems.validation import positive
 from .. import truncated_newton
@@ -69,10 +68,7 @@ class Newton(Solver):
         """Each step is a pass of coordinate ascent, or a Newton step."""
         solve = partial(method.steps, handover=self.handover)
         general = partial(screening.steps, solve) if _has_norm(problem) else solve
-        is_logistic = problem.risk.table.power == LOGISTIC
-        if truncated_newton.suits(problem) and not (
-            is_logistic and method.starts_with_ascent(problem)
-        ):
+        if truncated_newton.suits(problem):
             return _in_turn(problem, run, general)
         return general(problem, run)
 

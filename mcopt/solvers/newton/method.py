@@ -5,18 +5,16 @@ import math
 from collections.abc import Generator, Iterator
 from functools import partial
 
-import numpy as np
-
 from ...arrays import EPSILON, HUGE, Floats
 from ...compiled.table import LOGISTIC
-from ...problems import Features, Problem
-from ...problems.penalties import Penalty
+from ...problems import Problem
 from ..ascent import ascent_for
 from ..ascent.splitting import NormAscent
 from ..linear_algebra import LARGEST_FACTOR, dot, line_search
 from ..penalty_models import proximal_model
 from ..protocol import Iterate, Run, Step, trace
 from ..state import State
+from ..truncated_newton import has_leverage
 from .handover import Handover
 from .proximal_map import ProximalMap
 from .step_size import StepSize, typical
@@ -24,7 +22,6 @@ from .system import newton_direction
 from .working_set import WorkingSet
 
 SMALL = 10_000  # up to this size of Kesler's matrix, polishing to the last digit costs nothing
-LEVERAGE = 20.0  # the mean `C |x|^2` from about which ascent beats truncated Newton, on text
 MOST_POLISH = 8  # outer steps past the goal
 FINEST_GAP = 1e-12  # that the estimate can show
 ROUGH_GAP = 0.3  # of a start that leaves out side constraints, or part of a quadratic
@@ -41,21 +38,6 @@ def is_small(problem: Problem) -> bool:
     return math.prod(problem.risk.shape) * problem.shape[1] <= SMALL
 
 
-def starts_with_ascent(problem: Problem) -> bool:
-    """Under a hinge, always. The logistic loss has no rows to shrink, so it needs more reason.
-
-    With fewer rows than features, a row whose `C |x|^2` is large is fitted almost by itself. That
-    is one step for ascent, and an outlying eigenvalue for conjugate gradients.
-    """
-    table, X, penalty = problem.risk.table, problem.features, problem.penalty
-    if table.power != LOGISTIC:
-        return True
-    is_ridge = isinstance(penalty, Penalty) and not penalty.l1 and problem.constraints is None
-    if not (is_ridge and isinstance(X, Features) and X.is_sparse and X.shape[0] < X.shape[1]):
-        return False
-    return bool(np.mean(table.cap * X.norms**2) > LEVERAGE * penalty.l2)
-
-
 def steps(problem: Problem, run: Run, handover: float) -> Iterator[Step]:
     """Coordinate ascent while it pays, and then Newton's method."""
     is_wide = math.prod(problem.shape) > LARGEST_FACTOR and problem.risk.table.power != LOGISTIC
@@ -66,7 +48,7 @@ def steps(problem: Problem, run: Run, handover: float) -> Iterator[Step]:
         return
     state = State(problem, run.start)
     small = math.prod(problem.risk.shape) * state.U.shape[1] <= SMALL
-    if starts_with_ascent(problem):
+    if state.table.power != LOGISTIC or has_leverage(problem):
         named = state.model.is_named  # or else ascent solves a simpler problem, for a start
         has_norm = bool(state.model.penalty.l1)
         ascent = ascent_for(state, run, polishing=small or not named)

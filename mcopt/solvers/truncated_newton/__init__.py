@@ -19,20 +19,23 @@ the general method of `newton` goes on from their last point.
 
 from collections.abc import Generator
 
+import numpy as np
+
 from ...arrays import Ints
 from ...compiled.table import LOGISTIC
-from ...problems import Problem
+from ...problems import Features, Problem
 from ...problems.penalties import Penalty
 from ..protocol import Iterate, Run, Step
 from . import lasso, ridge
 
+LEVERAGE = 20.0  # the mean `C |x|^2` from about which ascent is faster, on text
 POLISHED = 1e-11  # the error of the weights. The gap follows it under L1, and its square otherwise
 
 
 def suits(problem: Problem) -> bool:
     """Whether the loss is one of these, under a square or L1, and this is the faster way."""
     table, penalty = problem.risk.table, problem.penalty
-    if problem.constraints is not None or not isinstance(penalty, Penalty):
+    if problem.constraints is not None or not isinstance(penalty, Penalty) or has_leverage(problem):
         return False
     if table.power == LOGISTIC and not problem.binary:
         return table.aligned and (penalty.over == "entries" or not penalty.l1)
@@ -41,6 +44,19 @@ def suits(problem: Problem) -> bool:
     if penalty.l1:
         return penalty.over != "spectrum"
     return table.power == LOGISTIC or ridge.is_tall(problem)
+
+
+def has_leverage(problem: Problem) -> bool:
+    """Whether coordinate ascent is faster under a square, though a smooth loss shrinks no rows.
+
+    With fewer rows than features, a row whose `C |x|^2` is large is fitted almost by itself. That
+    is one step for ascent, and an outlying eigenvalue for conjugate gradients.
+    """
+    X, penalty = problem.features, problem.penalty
+    is_ridge = isinstance(penalty, Penalty) and not penalty.l1 and problem.constraints is None
+    if not (is_ridge and isinstance(X, Features) and X.is_sparse and X.shape[0] < X.shape[1]):
+        return False
+    return bool(np.mean(problem.risk.table.cap * X.norms**2) > LEVERAGE * penalty.l2)
 
 
 def steps(
