@@ -64,6 +64,7 @@ def test_small_problems_end_certified_and_soon_where_one_term_dwarfs_the_other(l
                 mcopt.Problem(scale * X, y, loss, penalty, C, intercept=intercept)
             )
             assert solution.gap <= 1e-6
+            assert solution.solver != "clarabel"
             assert solution.iterations < mcopt.Newton().default_max_iter(mcopt.Problem(X, y)) / 2
 
 

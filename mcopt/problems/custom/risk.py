@@ -114,7 +114,7 @@ class CustomRisk(Risk):
         """
         rows, scores, shares = map(np.concatenate, zip(*layers, strict=True))
         hashes = np.einsum("ik,k->i", scores, np.random.default_rng(0).random(scores.shape[1]))
-        keys = self.kinds[rows] + 1j * hashes
+        keys = self.kinds[rows] + 1j * np.nan_to_num(hashes)
         _, firsts, tangents = np.unique(keys, return_index=True, return_inverse=True)
         mixing = sparse.csr_array(
             (np.abs(shares), (rows, tangents)), (len(self.kinds), len(firsts))

@@ -235,7 +235,8 @@ class Blocks:
         block, column = np.divmod(keys, width)
         port = self.first + np.arange(len(keys)) - np.searchsorted(block, block)
         self.n_ports = int(port.max(initial=self.first - 1)) + 1
-        if self.n_ports * (len(keys) + len(members)) > MOST_PORTS * (1 + K):
+        share = (span.stop - span.start) / system.n if self.first else 1
+        if self.n_ports * (len(keys) + len(members)) > MOST_PORTS * (1 + K) * share:
             raise Coupled
         self.to_border = Numbered(
             sparse.csr_array((border.data, (pair, border.col)), (len(keys), len(members)))

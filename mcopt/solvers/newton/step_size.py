@@ -55,8 +55,12 @@ class StepSize:
         self.sigma *= GROWTH if newton_steps < EASY else SLOW_GROWTH
 
     def widen(self, moved: float) -> None:
-        """After one whose scores left the working set's reach: their error is about that move."""
-        self.sigma = min(self.sigma, self.multiplier / (LATER_WIDTH * moved))
+        """After one whose scores left the working set's reach: their error is about that move.
+
+        Unless the gap is standing still. Under a norm, moves stay long until sigma is large.
+        """
+        if not self.idle:
+            self.sigma = min(self.sigma, self.multiplier / (LATER_WIDTH * moved))
 
     def back_off(self) -> None:
         """After one that was not."""
