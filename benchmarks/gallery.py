@@ -107,7 +107,7 @@ def main():
     if args.part == "gallery":
         gallery(args.data or ["vowel", "dna", "satimage"], args.folder, args.limit)
     else:
-        rewritten(args.data or ["satimage", "letter", "ohsumed"], args.folder)
+        rewritten(args.data or ["vowel", "satimage", "letter", "ohsumed", "clinc150"], args.folder)
 
 
 if __name__ == "__main__":

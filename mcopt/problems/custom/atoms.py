@@ -84,7 +84,8 @@ def _off_sum(a: Floats, k: float) -> Floats:
     A surplus is taken in proportion to a, and a deficit is made up in proportion to 1 - a.
     Whole numbers add exactly.
     """
-    off = np.abs(line_sums(a) - k) + gamma(a.shape[1]) * k * (a % 1).any(axis=1, keepdims=True)
+    rounds = (a != np.rint(a)).any(axis=1, keepdims=True)
+    off = np.abs(line_sums(a) - k) + gamma(a.shape[1]) * k * rounds
     return off * np.minimum(a / k + (1 - a) / max(a.shape[1] - k, 1e-300), 1.0)
 
 

@@ -14,7 +14,7 @@ from ...proofs.rounding import gamma
 from .atoms import line_sums
 from .tape import Centres, Expansion, Traced
 
-BLOCK_ENTRIES, BLOCK_ROWS = 15_000, 2500  # a block's intermediate values should stay in the cache
+BLOCK_ENTRIES, BLOCK_ROWS = 60_000, 2500  # a block's intermediate values should stay in the cache
 CALL_ENTRIES = 4000  # as dear as the Python calls that a block of any size takes
 
 

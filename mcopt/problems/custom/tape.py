@@ -212,9 +212,8 @@ class Expansion:
                     np.asarray if value.shape == size.shape else line_sums,
                 )
                 doubt = a * doubt + local.doubt() * (size + doubt)
-                parts.append(
-                    [gather(x) for x in (a * size, a * np.where(a % 1, size, broken), doubt)]
-                )
+                broken = np.where(a == np.rint(a), broken, size)
+                parts.append([gather(x) for x in (a * size, a * broken, doubt)])
             sums.append(tuple(map(sum, zip(*parts, strict=True))))
         size, broken, doubt = sums[self.tape.output]
         rounds = (broken > 0) | (size > LARGEST_WHOLE)
