@@ -22,6 +22,7 @@ from .common import header, row, timed
 from .new_objectives import CUSTOM, hinges
 
 KINDS = {"named, to 1e-6": (objectives.NAMED, 1e-6), "general, to 1e-3": (objectives.GENERAL, 1e-3)}
+REPEATING = 2.0  # seconds, in which both sides run again: a first run pays for fresh memory
 REWRITTEN = {
     "crammer_singer": objectives.hinge,
     "weston_watkins": lambda s, hot: cp.sum(hinges(s, hot), axis=1),
@@ -35,10 +36,10 @@ def load(name, folder):
     return X, np.unique(y, return_inverse=True)[1]
 
 
-def ours(X, y, options, tol):
+def ours(X, y, options, tol, budget=0.5):
     """The seconds to a certified answer, and a note if there was none."""
     seconds, solution = timed(
-        lambda: mcopt.solve(mcopt.Problem(X, y, **options), tol=tol, max_time=120)
+        lambda: mcopt.solve(mcopt.Problem(X, y, **options), tol=tol, max_time=120), budget=budget
     )
     return seconds, "" if solution.status == "optimal" else f" (gap {solution.gap:.0e})"
 
@@ -85,7 +86,7 @@ def rewritten(names, folder):
         for loss, function in REWRITTEN.items():
             for tol in (1e-3, 1e-6):
                 (named, _), (seconds, note) = (
-                    ours(X, y, {"loss": f}, tol) for f in (loss, function)
+                    ours(X, y, {"loss": f}, tol, REPEATING) for f in (loss, function)
                 )
                 row(
                     name,
