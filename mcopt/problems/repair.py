@@ -6,6 +6,9 @@ A free intercept's bound holds only if no class is pulled on net. Read the multi
 `e_j - e_k` as a flow from class j to class k. Any flow is a circulation plus paths from nodes with
 a surplus to nodes with a deficit. Removing those paths balances it, only shrinks multipliers (so
 they stay feasible), and costs no more than the imbalance times the length of a path.
+
+Under a hinge that cost is of the first order, since most multipliers have a violation. So paths are
+first sought along the kinks, where it is of the second.
 """
 
 import numpy as np
@@ -14,6 +17,7 @@ from scipy import linalg, sparse
 from ..arrays import Floats, Ints
 from ..compiled import terms
 from ..compiled.compiler import bare_kernel
+from ..compiled.proximal import FULL
 from ..compiled.table import ABSENT, LOGISTIC, Table
 from ..proofs.contrasts import Multipliers
 from .listed import Listed
@@ -29,8 +33,13 @@ def repaired(table: Table, K: int, given: Listed, balanced: bool, norms: Floats)
     a = Multipliers(given.starts, given.columns, given.values.copy(), np.zeros(len(given.values)))
     flows = np.zeros((K + 1, K + 1) if balanced else (0, 0))
     _clip(table, a, flows)
+    if balanced and table.power == 1:
+        moves, kinks = np.empty((len(a.values), 4), np.int64), np.zeros_like(flows)
+        moves = moves[: _free_moves(table, a, moves, kinks)]
+        _make_moves(a.values, moves, kept_shares(kinks, surplus(flows, table.centred)))
+        _clip(table, a, flows := np.zeros_like(flows))
     if balanced:
-        _keep_shares(table, a, balanced_shares(flows, table.centred))
+        _keep_shares(table, a, kept_shares(flows, surplus(flows, table.centred)))
     if table.power == LOGISTIC:
         return a
     if a.values.min(initial=np.inf) < NEGLIGIBLE * (largest := a.values.max(initial=0.0)):
@@ -48,20 +57,25 @@ def rows_of(a: Multipliers) -> Ints:
     return np.repeat(np.arange(len(a.starts) - 1), np.diff(a.starts))
 
 
-def balanced_shares(flows: Floats, centred: bool) -> Floats:
-    """The share of each flow to keep, in place of the flow.
+def surplus(flows: Floats, centred: bool) -> Floats:
+    """What each node must shed.
 
-    The last node is the origin of the scores. If they are `centred` the pulls need only be equal.
+    The last is the origin of the scores. If they are `centred` the pulls need only be equal.
     """
     outflow, inflow = flows.sum(axis=1), flows.sum(axis=0)
-    goal = np.zeros(len(flows))
+    net: Floats = outflow - inflow
     if centred:
-        common = np.median(outflow[:-1] - inflow[:-1])
-        goal[:-1] = np.clip(common, -inflow[:-1].min(), outflow[:-1].min())
-        goal[-1] = -goal.sum()
+        common = np.clip(np.median(net[:-1]), -inflow[:-1].min(), outflow[:-1].min())
+        net[:-1] -= common
+        net[-1] += common * (len(net) - 1)
+    return net
+
+
+def kept_shares(flows: Floats, surplus: Floats) -> Floats:
+    """The share of each flow that is left once the surplus has gone, in place of the flow."""
     used = flows > 0
     before = flows[used]
-    _remove_paths(flows, outflow - inflow - goal, *np.empty((2, len(flows)), np.int64))
+    _remove_paths(flows, surplus, *np.empty((2, len(flows)), np.int64))
     flows[used] /= before
     return flows
 
@@ -106,6 +120,49 @@ def _clip(table: Table, a: Multipliers, flows: Floats) -> None:
         terms.make_feasible(a.values[first:end], table.cap[i], table.top, table.power)
         for p in range(first, end if len(flows) else first):
             flows[table.plus[g, a.columns[p]], table.minus[g, a.columns[p]]] += a.values[p]
+
+
+@bare_kernel
+def _free_moves(table: Table, a: Multipliers, moves: Ints, flows: Floats) -> int:
+    """List the multipliers that are on a kink: each one's place, its heir, and its edge's ends.
+
+    In a row with budget to spare, one can just shrink. In a full row it hands what it loses to the
+    one before it, which is like shrinking a flow between their two rivals.
+    """
+    count = 0
+    for i in range(len(table.line)):
+        g, full, mass, heir = table.line[i], FULL * table.cap[i], 0.0, -1
+        for p in range(a.starts[i], a.starts[i + 1]):
+            mass, heir = mass + a.values[p], p if 0 < a.values[p] < full else heir
+        for p in range(a.starts[i], a.starts[i + 1]):
+            if not 0 < a.values[p] < full:
+                continue
+            source, sink = table.plus[g, a.columns[p]], table.minus[g, a.columns[p]]
+            if mass < table.top * full:
+                heir = -1
+            elif table.plus[g, a.columns[heir]] == source:
+                source = table.minus[g, a.columns[heir]]
+            else:
+                continue
+            moves[count, 0], moves[count, 1], moves[count, 2], moves[count, 3] = (
+                p,
+                heir,
+                source,
+                sink,
+            )
+            flows[source, sink] += a.values[p]
+            count, heir = count + 1, p
+    return count
+
+
+@bare_kernel
+def _make_moves(values: Floats, moves: Ints, shares: Floats) -> None:
+    for m in range(len(moves)):
+        p, heir = moves[m, 0], moves[m, 1]
+        lost = values[p] * (1 - shares[moves[m, 2], moves[m, 3]])
+        values[p] -= lost
+        if heir >= 0:
+            values[heir] += lost
 
 
 @bare_kernel

@@ -13,7 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Floats, Ints
-from ..compiled.compiler import kernel
+from ..compiled.compiler import inline, kernel
+from ..compiled.proximal import FULL
 from ..compiled.threads import own_threads
 from ..problems import Problem
 from ..proofs import columns
@@ -138,17 +139,29 @@ def _repair(
     """Make the multipliers feasible and balanced, and apply the rule for a free intercept."""
     own, kinks, caps = np.empty(len(cap)), np.empty(len(cap)), np.empty(len(cap))
     for s in range(len(a)):
-        plus = minus = total = moment = 0.0
+        total = moment = 0.0
         for i in range(len(cap)):
             sign, most = signs[s, i], cap[i] if power == 1 else math.inf
-            a[s, i] = value = min(a[s, i], most) if a[s, i] > 0 else 0.0
-            plus, minus = plus + value * (sign > 0), minus + value * (sign < 0)
+            a[s, i] = min(a[s, i], most) if a[s, i] > 0 else 0.0
             own[i], kinks[i], caps[i] = sign, sign - scores[s, i], cap[i] * (sign != 0)
             total, moment = total + caps[i], moment + caps[i] * scores[s, i]
         if free and power == 1:
             b[s] = along_one_score(own, kinks, a[s], caps, -moment / total, b[s])
-        kept_plus = minus / plus if free and plus > minus else 1.0
-        kept_minus = plus / minus if free and minus > plus else 1.0
+            _balance(own, a[s], cap, FULL)  # first along the kinks, where it costs the bound least
+        if free:
+            _balance(own, a[s], cap, math.inf)
         for i in range(len(cap)):
-            a[s, i] *= kept_plus if own[i] > 0 else kept_minus
             pull[s, i] = own[i] * a[s, i]
+
+
+@inline
+def _balance(signs: Floats, a: Floats, cap: Floats, most: float) -> None:
+    """Take the net pull from the heavier side's multipliers that fill less than `most` of a cap."""
+    net = spare = 0.0
+    for i in range(len(a)):
+        net += signs[i] * a[i]
+    for i in range(len(a)):
+        spare += a[i] * ((signs[i] * net > 0) & (a[i] < most * cap[i]))
+    kept = max(1 - abs(net) / spare, 0.0) if spare else 1.0
+    for i in range(len(a)):
+        a[i] *= kept if (signs[i] * net > 0) & (a[i] < most * cap[i]) else 1.0

@@ -86,7 +86,7 @@ def _off_sum(a: Floats, k: float) -> Floats:
     """
     rounds = (a != np.rint(a)).any(axis=1, keepdims=True)
     off = np.abs(line_sums(a) - k) + gamma(a.shape[1]) * k * rounds
-    return off * np.minimum(a / k + (1 - a) / max(a.shape[1] - k, 1e-300), 1.0)
+    return np.asarray(off * np.minimum(a / k + (1 - a) / max(a.shape[1] - k, 1e-300), 1.0))
 
 
 @bare_kernel

@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 
+from ...arrays import HUGE
 from ...compiled import costs
 from ...compiled.rows import lined
 from ..certifying.steering import steering_price
@@ -19,6 +20,7 @@ DISTRUST = 0.6  # each time that the certificate refuses a gap, the estimate aim
 # A few sparse rows move far more than is typical, and each pair that they lack costs an epoch. So
 # this share of the working set goes to pairs that rest on a bound, where they share a row's loads.
 RESTING = 0.15
+LEEWAY = 10.0  # the net pull, in rows' budgets, that kinks are trusted to carry until a refusal
 
 
 class Ascent:
@@ -48,7 +50,7 @@ class Ascent:
         self.epoch = Epoch.of(
             tol=-1.0 if polishing else AIM * run.tol,
             per_score=costs.score(features),
-            is_smooth=state.table.power != 1,
+            leeway=LEEWAY * state.progress.budget if state.table.power == 1 else math.inf,
             resting=RESTING * (features.is_sparse and len(U) > 1),
             can_reroute=model.is_named and can_reroute(state.problem),
         )
@@ -62,7 +64,7 @@ class Ascent:
         if self.run.watched or epoch.split or self.run.seconds_left() <= 0:
             epoch.stop = 0
         if epoch.due:
-            epoch.tol *= DISTRUST
+            epoch.tol, epoch.leeway = epoch.tol * DISTRUST, epoch.leeway / HUGE
         while True:
             take_passes(
                 state.features.packed, state.table, state.row_state, state.room, self.weights,

@@ -42,7 +42,7 @@ class Epoch(Record):
     split: bool  # whether the caller takes the penalty's steps between passes, and values it
     penalty: float
     mismatch: float  # the penalty's share of the gap
-    is_smooth: bool  # if the loss is smooth, balancing costs only to second order
+    leeway: float  # about the net pull that can be balanced at a cost of the second order
     resting: float  # the share of pairs at a bound, below which the reach stops narrowing
     can_reroute: bool
     reroutes: bool  # whether that is now the cheaper way to balance the multipliers
@@ -139,7 +139,7 @@ def _extrapolate(
         epoch.reroutes = epoch.can_reroute and spread < BALANCING
         price = spread if epoch.reroutes else BALANCING
         net = columns.carried[d - 1] * math.sqrt(columns.lag[d - 1] * K)
-        epoch.mismatch += net * (min(price, net * row) if epoch.is_smooth else price)
+        epoch.mismatch += net * min(price, net * (row + 1 / epoch.leeway))
 
 
 @inline
