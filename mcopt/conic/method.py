@@ -24,6 +24,7 @@ DARING = 5  # the share of mu to aim at is this power of what the predictor leav
 LEAST_SHARE = 0.02  # of mu to aim at, or some slacks reach rounding long before the others
 NEGLIGIBLE = 1e-6  # an objective this far below the first gap counts as that large
 LONG_ENOUGH, BOLDER = 0.9, 0.3  # a shorter step tries to go this much further
+STALLED = 0.8  # of the gap, which two steps leave only once they have met rounding
 SPREAD = 10  # a product `s y` within this factor of mu counts as central
 
 
@@ -63,6 +64,19 @@ class InteriorPoint:
     def _start(self) -> None:
         self._go_to(Point(0 * self.program.c, *(size * self.centre for size in self.sizes)))
         self.left = self.length = 1.0
+
+    def resume(self, v: Floats, y: Floats) -> None:
+        """Start from these variables and multipliers instead, if they are inside the cones."""
+        program = self.program
+        s = np.where(self.equations, 0.0, program.h - program.A @ v)
+        insides = (
+            cones.contain(x[cones.rows], dual).all()
+            for cones in program.cones
+            for x, dual in ((s, False), (y, True))
+        )
+        if all(insides) and (s * y)[self.inequalities].all():
+            self._go_to(Point(v, s, y))
+            self.left = 0.0
 
     def _go_to(self, point: Point) -> None:
         (P, c, constant, A, h, _), self.point = self.program, point
@@ -200,14 +214,26 @@ class InteriorPoint:
             self.system.factor(self.point.s, self.point.y, self.gap / self.degree)
 
 
-def minimised(program: ConeProgram, tol: float = 1e-13) -> Point:
-    """The best feasible point of a small programme, or the last point if there is none."""
+def minimised(
+    program: ConeProgram, tol: float = 1e-13, start: tuple[Floats, Floats] | None = None
+) -> Point:
+    """The best feasible point of a small programme, or the last point if there is none.
+
+    A `start` gives variables and multipliers that meet the equations, as another run's do.
+    """
     method = InteriorPoint(System(program))
-    best, first = None, method.gap
+    best, first, gaps = None, method.gap, []
+    if start is not None:
+        method.resume(*start)
     for _ in method.steps():
         size = abs(method.value) + NEGLIGIBLE * first
+        gaps.append(method.gap)
+        if best is not None and method.gap > STALLED * max(gaps[-3:]):
+            break
         if method.gap <= max(math.sqrt(tol) * size, NEGLIGIBLE**2 * first):
-            if proofs.is_feasible(program, (point := method.settled()).v):
+            point = method.point
+            is_sound = method.left <= tol and proofs.is_feasible(program, point.v)
+            if is_sound or proofs.is_feasible(program, (point := method.settled()).v):
                 best = point
             if method.gap <= tol * size * (1 if best is point else NEGLIGIBLE):
                 break

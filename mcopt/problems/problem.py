@@ -52,6 +52,7 @@ class Problem(Description):
     """
 
     risk: Any
+    given: Mapping[str, Any]  # by `knowing`
 
     def __init__(
         self,
@@ -124,9 +125,9 @@ class Problem(Description):
         return self.replace(C=C)
 
     def knowing(self, own: Mapping[str, Any]) -> Self:
-        """This problem with its parts' own variables held at these values, to save their solves."""
+        """This problem with its parts' own variables `given`, to save their solves."""
         problem = type(self).__new__(type(self))
-        vars(problem).update(vars(self))
+        vars(problem).update(vars(self), given=own)
         for name, values in own.items():
             if hasattr(part := getattr(self, name), "knowing"):
                 vars(problem)[name] = part.knowing(values)

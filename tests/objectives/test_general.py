@@ -91,6 +91,15 @@ def assert_solved(options, solver="auto"):
     return solution
 
 
+@pytest.mark.parametrize("objective", [objectives.sparsemax, objectives.adversarial])
+def test_primal_is_the_objective_itself_though_own_variables_were_found_to_tol(objective):
+    problem = mcopt.Problem(X, Y, **objective(X, Y))
+    solution = mcopt.solve(problem)
+    value = problem.objective(solution.coef, solution.intercept)
+    assert solution.primal == pytest.approx(value, rel=1e-10)
+    assert solution.gap > 1e-9
+
+
 @pytest.mark.parametrize("name", CONSTRAINTS)
 def test_constraints_hold_to_rounding_and_have_cvxpys_prices(name):
     options = {"constraints": CONSTRAINTS[name]}

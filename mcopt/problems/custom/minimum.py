@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -18,6 +18,17 @@ LENIENCE = 1e-7  # by how much, relative to its terms, `objective` lets a point 
 ROOMS = -cones.ROUNDING / 4, cones.ROUNDING / 2, LENIENCE / 2
 
 
+class Completion(NamedTuple):
+    """A solver's values for a part's other variables, and its multipliers.
+
+    The variables are `held` there, or else only start from there.
+    """
+
+    v: Floats
+    y: Floats
+    held: bool = True
+
+
 class Minimum:
     """The least `weights . value` of a statement, over its own variables and its atoms'.
 
@@ -26,7 +37,7 @@ class Minimum:
 
     def __init__(self, stated: Stated, weights: Floats | None = None) -> None:
         self.stated, self.weights = stated, weights
-        self.known: Point | None = None
+        self.known: Completion | None = None
         self._solved: tuple[Floats, Point] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -53,8 +64,8 @@ class Minimum:
         """The places in it of the variables that many rows share."""
         return self._form[1]
 
-    def knowing(self, own: Point) -> Self:
-        """This function with its other variables held at `own.v`, which can only raise it."""
+    def knowing(self, own: Completion) -> Self:
+        """This function, given where its other variables are. Holding them can only raise it."""
         held = object.__new__(type(self))
         vars(held).update(vars(self), known=own)
         return held
@@ -62,9 +73,9 @@ class Minimum:
     def _solution(self, x: Floats) -> Point:
         solved = self._solved
         if solved is None or not np.array_equal(solved[0], x):
-            program = self.form.program
+            program, start = self.form.program, self.known[:2] if self.known else None
             for room in ROOMS:
-                point = minimised(programs.with_fixed(program, x, room))
+                point, start = minimised(programs.with_fixed(program, x, room), start=start), None
                 allowed = 2 * max(room, 0.0) * np.abs(x).max()
                 if cones.is_feasible(program, np.concatenate([x, point.v]), allowed):
                     break
@@ -74,7 +85,7 @@ class Minimum:
     def _completed(self, inputs: Sequence[Floats]) -> tuple[Floats, Floats]:
         """All its variables, and its multipliers."""
         x = flat(inputs)
-        point = self.known or self._solution(x)
+        point = self.known if self.known and self.known.held else self._solution(x)
         return np.concatenate([x, point.v]), point.y
 
     def evaluate(self, *inputs: Floats, tolerance: float = LENIENCE) -> tuple[Floats, list[Any]]:

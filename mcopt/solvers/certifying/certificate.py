@@ -168,12 +168,15 @@ class Certificate:
         return primal
 
     def tighten(self, tol: float) -> None:
-        """At a fine `tol`, solve for the parts' own variables, in place of a solver's values."""
+        """At a fine `tol`, solve for the parts' own variables, from a solver's values."""
         if self.known is not self.problem and tol <= COARSEST:
             scores = bounds.scores(self.problem, self.coef, self.intercept, precise=True)
-            primal = bounds.upper_bound(self.problem, self.coef, self.intercept, scores)
+            known = self.problem.knowing(
+                {name: own._replace(held=False) for name, own in self.known.given.items()}
+            )
+            primal = bounds.upper_bound(known, self.coef, self.intercept, scores)
             if primal < self.primal:
-                self.primal, self.known, self.scores = primal, self.problem, scores.value
+                self.primal, self.known, self.scores = primal, known, scores.value
 
     def can_use(self, multipliers: Any) -> bool:
         """Whether these can prove a bound: the risk's alone cannot, beside some other parts."""

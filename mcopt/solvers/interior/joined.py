@@ -12,6 +12,7 @@ from ...conic import programs
 from ...conic.method import Point
 from ...problems import Problem
 from ...problems.custom.forms import ConeForm, compiling
+from ...problems.custom.minimum import Completion
 from ...problems.losses import Hinge
 from ...problems.penalties import Penalty
 from ...problems.statements import programs as statements
@@ -156,11 +157,11 @@ class ConeProof(Proof):
         self.x, self.y = parts[0].v, parts[0].y[: len(joined.program.h)]
 
     @property
-    def own(self) -> dict[str, Point]:
+    def own(self) -> dict[str, Completion]:
         """Each part's other variables, and its multipliers in its own units."""
-        joined, none = self.joined, np.empty(0)
+        joined = self.joined
         return {
-            name: Point(self.v[places], none, self.y[joined.rows[name]] / joined.factors[name])
+            name: Completion(self.v[places], self.y[joined.rows[name]] / joined.factors[name])
             for name, places in joined.own.items()
         }
 

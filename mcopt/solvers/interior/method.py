@@ -17,7 +17,9 @@ from .joined import ConeProof, Joined
 from .settling import finely_settled
 
 FINEST = 1e-15  # a relative gap below this is rounding
-LATE = 1e-3  # a relative gap above which rounding is not why a proof fails
+# A failed proof is settled finely, at the price of many steps, once the relative gap is below the
+# first of these, or below the second if there are no more steps to take.
+LATE, LAST = 1e-6, 1e-3
 PATIENCE = 6  # steps past the goal, in case the checker needs a smaller gap
 UNSETTLED = 1e-2  # with more of its first residuals than this, a point's gap means little
 
@@ -28,7 +30,7 @@ def steps(problem: Problem, run: Run) -> Iterator[Step]:
     start = run.start or Iterate(np.zeros((K, d)), np.zeros(K))
     yield Step(0, 0.0, lambda: Iterate(*start[:2]), due=False)
     joined = Joined(problem)
-    method, late = InteriorPoint(system_for(joined)), 0
+    method, count, times_met = InteriorPoint(system_for(joined)), 0, 0
     baseline = getattr(problem.risk, "baseline", 0.0) / joined.unit
     for count, _ in enumerate(method.steps(), 1):
         value = method.value
@@ -38,20 +40,22 @@ def steps(problem: Problem, run: Run) -> Iterator[Step]:
         )
         met = gap <= max(run.tol, FINEST) and method.left < UNSETTLED
         trace("interior", count, gap=gap, residuals=method.left, step=method.length)
-        iterate = partial(_iterate, joined, method)
+        iterate = partial(_iterate, joined, method, LATE)
         yield Step(count, count, iterate, due=met or gap < math.sqrt(run.tol) / 1e3, converged=met)
-        if (late := late + met) > PATIENCE:
-            return
+        if (times_met := times_met + met) > PATIENCE:
+            break
+    if method.gap >= LATE * abs(method.value):
+        yield Step(count, count, partial(_iterate, joined, method, LAST), due=True)
 
 
-def _iterate(joined: Joined, method: InteriorPoint) -> Iterate:
+def _iterate(joined: Joined, method: InteriorPoint, late: float) -> Iterate:
     """The point for the driver. Multipliers go in the risk's own form where that is a proof."""
     problem, point = joined.problem, method.settled()
     proof, named = ConeProof(joined, point.v, [point], method.gap), hasattr(problem.risk, "table")
     W, b = uncentred(*joined.split(point.v)[1:], joined.centre)
     if problem.is_plain and named:
         return Iterate(W, b, proof.multipliers)
-    if proof.bound == -np.inf and method.gap < LATE * abs(method.value):
+    if proof.bound == -np.inf and method.gap < late * abs(method.value):
         finer = (
             ConeProof(joined, point.v, parts, method.gap)
             for parts in finely_settled(joined, method)
