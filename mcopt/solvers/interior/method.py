@@ -44,7 +44,7 @@ def steps(problem: Problem, run: Run) -> Iterator[Step]:
         yield Step(count, count, iterate, due=met or gap < math.sqrt(run.tol) / 1e3, converged=met)
         if (times_met := times_met + met) > PATIENCE:
             break
-    if method.gap >= LATE * abs(method.value):
+    if LATE * abs(method.value) <= method.gap < LAST * abs(method.value):
         yield Step(count, count, partial(_iterate, joined, method, LAST), due=True)
 
 
