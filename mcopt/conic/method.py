@@ -58,7 +58,7 @@ class InteriorPoint:
             self.inequalities[cones.rows] = cones.kind == "nonneg"
         slack = max(np.abs(program.h).max(initial=0.0), 1.0)
         price = np.abs(program.c).max(initial=0.0) or 1.0
-        self.sizes, self.restarts = (slack, price), 0
+        self.sizes, self.restarts = (slack * system.scale, price), 0
         self._start()
 
     def _start(self) -> None:

@@ -24,10 +24,13 @@ NONE = np.empty(0, np.int64)
 
 
 class System:
-    """`matrix` has a row for each variable, and then for each of the scalings' extra unknowns."""
+    """`matrix` has a row for each variable, and then for each of the scalings' extra unknowns.
 
-    def __init__(self, program: ConeProgram) -> None:
-        self.program, (m, n) = program, program.A.shape
+    Some variables may be `scale` times larger than the programme's numbers suggest.
+    """
+
+    def __init__(self, program: ConeProgram, scale: float = 1.0) -> None:
+        self.program, self.scale, (m, n) = program, scale, program.A.shape
         self.groups, size = list(_groups(program)), m
         rows, columns = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
         for cones, scaling in self.groups:
@@ -82,7 +85,8 @@ class System:
             lambda rows: _assemble(At, H, A, P, out, rows.start, rows.stop, np.zeros(self.size)),
             split(self.size, costs.PAIR * self.size + costs.ENTRY * M.nnz),
         )
-        self.damping = DAMPING * (min(float(np.abs(y).sum()) / max(len(y), 1), 1.0) or 1.0)
+        price = min(float(np.abs(y).sum()) / max(len(y), 1), 1.0) or 1.0
+        self.damping = DAMPING * price / self.scale**2
         M.data[self.diagonal] += ROUNDING * M.data[self.diagonal] + self.damping
         M.data[self.diagonal[held]] += M.data[self.diagonal[held]] + 1
         if not np.isfinite(M.data).all():

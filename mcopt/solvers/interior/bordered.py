@@ -34,18 +34,18 @@ class Coupled(Exception):
     """Some block meets the scores of two rows, or too much of the border."""
 
 
-def system_for(joined: Joined) -> System:
+def system_for(joined: Joined, scale: float = 1.0) -> System:
     """The bordered system, unless the rows are coupled or the weights outnumber the scores."""
     problem, (K, d) = joined.problem, joined.problem.shape
     weights, scores = K * (d + 1) + len(joined.shared), K * len(problem.rows)
     if weights <= LARGEST_FACTOR and costs.cholesky(weights) < costs.sparse_cholesky(scores) + 1e7:
         try:
-            return Bordered(joined)
+            return Bordered(joined, scale)
         except Coupled:
             pass
     entries = 10 * K * problem.features.stored + 2 * min(weights, scores) ** 2
     require_memory(8 * entries, "an interior-point method on this problem")
-    return System(_with_links(joined))
+    return System(_with_links(joined), scale)
 
 
 def _with_links(joined: Joined) -> ConeProgram:
@@ -76,7 +76,7 @@ class Bordered(System):
     then do not see at all, and the others' are measured from it.
     """
 
-    def __init__(self, joined: Joined) -> None:
+    def __init__(self, joined: Joined, scale: float) -> None:
         self.design = Design.of(joined.problem, whole=True)
         self.n, self.K = len(joined.problem.rows), joined.problem.shape[0]
         self.is_relative = joined.is_relative
@@ -90,7 +90,7 @@ class Bordered(System):
         )
         self.lift = sparse.block_diag([self.design.outward_map(self.K) @ mixing, own], "csr")
         self.lower, self.squares = self.lift.T.tocsr(), self.design.features.matrix**2
-        super().__init__(joined.program)
+        super().__init__(joined.program, scale)
 
     def _prepare(self) -> None:
         M, K, n_scores = self.matrix, self.K, self.n * self.K

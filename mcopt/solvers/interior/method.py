@@ -1,7 +1,7 @@
 """One run of the interior-point solver: when to settle an iterate, and when to give up."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import suppress
 from functools import partial
 
@@ -11,6 +11,7 @@ from ...arrays import TINY
 from ...conic.method import InteriorPoint
 from ...problems import Problem
 from ..certifying.weights import uncentred
+from ..outliers import row_lengths
 from ..protocol import Iterate, Priced, Run, Step, trace
 from .bordered import system_for
 from .joined import ConeProof, Joined
@@ -29,23 +30,33 @@ def steps(problem: Problem, run: Run) -> Iterator[Step]:
     K, d = problem.shape
     start = run.start or Iterate(np.zeros((K, d)), np.zeros(K))
     yield Step(0, 0.0, lambda: Iterate(*start[:2]), due=False)
-    joined = Joined(problem)
-    method, count, times_met = InteriorPoint(system_for(joined)), 0, 0
-    baseline = getattr(problem.risk, "baseline", 0.0) / joined.unit
-    for count, _ in enumerate(method.steps(), 1):
+    joined, count = Joined(problem), 0
+    # The start must be wider than the solution, or the steps collapse. An outlier's scores are
+    # usually as large as it is; but if it pins its column's weights, a narrow start rounds less.
+    for scale in dict.fromkeys([float(row_lengths(problem.features).max()), 1.0]):
+        count = yield from _run(joined, InteriorPoint(system_for(joined, scale)), run.tol, count)
+
+
+def _run(
+    joined: Joined, method: InteriorPoint, tol: float, count: int
+) -> Generator[Step, None, int]:
+    """Steps from one start. They count on from `count`, which is returned."""
+    risk, times_met = joined.problem.risk, 0
+    baseline = getattr(risk, "baseline", 0.0) / joined.unit
+    for _ in method.steps():
+        count += 1
         value = method.value
         size = min(abs(value), value - baseline if baseline < value else math.inf)
-        gap = method.gap / max(
-            size, problem.risk.resolution / joined.unit, FINEST * method.gap, TINY
-        )
-        met = gap <= max(run.tol, FINEST) and method.left < UNSETTLED
+        gap = method.gap / max(size, risk.resolution / joined.unit, FINEST * method.gap, TINY)
+        met = gap <= max(tol, FINEST) and method.left < UNSETTLED
         trace("interior", count, gap=gap, residuals=method.left, step=method.length)
         iterate = partial(_iterate, joined, method, LATE)
-        yield Step(count, count, iterate, due=met or gap < math.sqrt(run.tol) / 1e3, converged=met)
+        yield Step(count, count, iterate, due=met or gap < math.sqrt(tol) / 1e3, converged=met)
         if (times_met := times_met + met) > PATIENCE:
             break
     if LATE * abs(method.value) <= method.gap < LAST * abs(method.value):
         yield Step(count, count, partial(_iterate, joined, method, LAST), due=True)
+    return count
 
 
 def _iterate(joined: Joined, method: InteriorPoint, late: float) -> Iterate:
