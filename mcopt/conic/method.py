@@ -118,7 +118,8 @@ class InteriorPoint:
             return True
         if not self.length > SHORTEST:
             return False
-        self._go_to(point.moved(step, self.length))
+        point = point.moved(step, self.length)
+        self._go_to(point._replace(v=self.system.restored(point.v)))
         self.left *= 1 - self.length
         return True
 

@@ -66,6 +66,10 @@ class System:
         """The part of a gradient in v that must vanish: all of it, unless v lies in a subspace."""
         return gradient
 
+    def restored(self, v: Floats) -> Floats:
+        """v, put back in any such subspace after the rounding of a step."""
+        return v
+
     def factor(self, s: Floats, y: Floats, mu: float, held: Ints = NONE) -> None:
         """Make the `scalings` at this point, and factor. Raises `LinAlgError` if rounding wins.
 

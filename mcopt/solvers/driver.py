@@ -18,6 +18,7 @@ from .certifying.certificate import Certificate, Proof
 from .certifying.monitor import SeparabilityMonitor
 from .clock import QUIET, Clock, ProgressBar
 from .newton import Newton
+from .outliers import blame
 from .protocol import Iterate, Priced, Run, Solver, Spacing, Step, trace
 from .registry import Auto
 from .solution import Solution, Stop, checkpoint
@@ -89,7 +90,10 @@ class Driver:
                 monitor.follow(self.step, self.multipliers, clock.seconds(), stopped == "finished")
         certificate.settle_intercept(self.multipliers, tol)
         self.history[-1] |= self._bounds()
-        met = certificate.gap <= tol
+        met, note = certificate.gap <= tol, ""
+        if not met and run.seconds_left() > 0:
+            note = rule.obstacle(certificate.allowed(tol))
+            note = note or (blame(problem) if stopped == "finished" and tol else "")
         return Solution.of(
             certificate,
             tol,
@@ -98,7 +102,7 @@ class Driver:
             iterations=self.step.iterations,
             history=self.history,
             last=self.last,
-            note="" if met or run.seconds_left() <= 0 else rule.obstacle(certificate.allowed(tol)),
+            note=note,
             seconds=clock.seconds(),
         )
 

@@ -8,7 +8,7 @@ statistics, and its multipliers take steps that are shorter by the square.
 import numpy as np
 
 from ..arrays import Floats, column_peaks
-from ..problems import Features
+from ..problems import Features, Problem
 
 OUTLYING = 1e3  # spreads from its column's median: far beyond the tail of real measurements
 SPREAD = 0.9  # the quantile of those distances that is a column's spread
@@ -25,6 +25,18 @@ def row_lengths(features: Features) -> Floats:
             features if hasattr(features, "blocks") else Features.of(features.matrix, borrow=True)
         )
     return derived[row_lengths]  # type: ignore[no-any-return]
+
+
+def blame(problem: Problem) -> str:
+    """The worst outlier, if there is one, for the note of a solve that could get no further."""
+    if not isinstance(problem.features, Features):
+        return ""
+    if (lengths := row_lengths(problem.features)).max() == 1:
+        return ""
+    return (
+        f"row {problem.rows[lengths.argmax()]} of X has a value about {lengths.max():.0e} times "
+        "its column's spread, which magnifies rounding; if it stands for a missing one, replace it"
+    )
 
 
 def _measured(features: Features) -> Floats:

@@ -91,6 +91,31 @@ def assert_solved(options, solver="auto"):
     return solution
 
 
+@pytest.mark.parametrize(
+    ("options", "code"),
+    [
+        *(({"penalty": PENALTIES["fused"]}, code) for code in (999_999, -999_999_999, 1e12)),
+        *(({"constraints": CONSTRAINTS["ball"]}, code) for code in (999_999, -999_999_999, 1e12)),
+        (objectives.adversarial(X, Y), 999_999),  # it subtracts two such scores, so 1e9 can fail
+    ],
+)
+def test_a_missing_value_code_that_costs_nothing_changes_nothing(options, code):
+    best, rows = assert_solved(options), np.vstack([X, X[0]])
+    rows[-1, 0] = code
+    label = (code * best.coef[:, 0]).argmax()  # so the new row is classified by a huge margin
+    solution = mcopt.solve(mcopt.Problem(rows, np.append(Y, label), **options), "interior")
+    assert solution.status == "optimal"
+    assert solution.primal == pytest.approx(best.primal, rel=2e-6)
+
+
+def test_an_outlier_is_named_when_rounding_wins():
+    rows = X.copy()
+    rows[7, 1] = 1e18
+    problem = mcopt.Problem(rows, Y, **objectives.sparsemax(X, Y))
+    with pytest.warns(mcopt.LimitWarning, match="row 7 of X has a value about"):
+        mcopt.solve(problem, "interior", tol=1e-12, max_iter=1000)
+
+
 @pytest.mark.parametrize("objective", [objectives.sparsemax, objectives.adversarial])
 def test_primal_is_the_objective_itself_though_own_variables_were_found_to_tol(objective):
     problem = mcopt.Problem(X, Y, **objective(X, Y))

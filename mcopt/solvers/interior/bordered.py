@@ -77,7 +77,7 @@ class Bordered(System):
     """
 
     def __init__(self, joined: Joined, scale: float) -> None:
-        self.design = Design.of(joined.problem, whole=True)
+        self.joined, self.design = joined, Design.of(joined.problem, whole=True)
         self.n, self.K = len(joined.problem.rows), joined.problem.shape[0]
         self.is_relative = joined.is_relative
         self.is_blind = self.design.free and joined.n_inputs - self.K in joined.held
@@ -175,6 +175,12 @@ class Bordered(System):
         solution[self.outer] = outer = np.concatenate([scores.ravel(), self.lift @ u])
         solution[self.local] = self._solve_local(local - self.edge.transposed @ outer)
         return solution
+
+    def restored(self, v: Floats) -> Floats:
+        """With the scores made afresh, or they would keep the rounding of far larger ones."""
+        S, W, b = self.joined.split(v)
+        S[:] = self.joined.problem.scores(W, b)
+        return v
 
     def reduced(self, gradient: Floats) -> Floats:
         """Its part in the weights, and in the local variables."""

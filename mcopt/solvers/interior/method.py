@@ -9,9 +9,9 @@ import numpy as np
 
 from ...arrays import TINY
 from ...conic.method import InteriorPoint
-from ...problems import Problem
+from ...problems import Features, Problem
 from ..certifying.weights import uncentred
-from ..outliers import row_lengths
+from ..outliers import OUTLYING, row_lengths
 from ..protocol import Iterate, Priced, Run, Step, trace
 from .bordered import system_for
 from .joined import ConeProof, Joined
@@ -31,10 +31,20 @@ def steps(problem: Problem, run: Run) -> Iterator[Step]:
     start = run.start or Iterate(np.zeros((K, d)), np.zeros(K))
     yield Step(0, 0.0, lambda: Iterate(*start[:2]), due=False)
     joined, count = Joined(problem), 0
-    # The start must be wider than the solution, or the steps collapse. An outlier's scores are
-    # usually as large as it is; but if it pins its column's weights, a narrow start rounds less.
-    for scale in dict.fromkeys([float(row_lengths(problem.features).max()), 1.0]):
+    for scale in _scales(problem.features):
         count = yield from _run(joined, InteriorPoint(system_for(joined, scale)), run.tol, count)
+
+
+def _scales(features: Features) -> list[float]:
+    """How wide to make each start. One narrower than the solution makes the steps collapse.
+
+    But a wide one rounds more. An outlier's scores are usually as large as it is, whereas a whole
+    column of large values usually gets a small weight.
+    """
+    longest = float(features.norms.max())
+    if row_lengths(features).max() > 1:
+        return [longest, 1.0]
+    return [1.0, longest] if longest > OUTLYING else [1.0]
 
 
 def _run(
