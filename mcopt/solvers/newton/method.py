@@ -29,7 +29,7 @@ STILL = 1e-10  # scores that move by less have converged
 SAFETY = 1.5  # the working set's reach, in units of the last move
 FIRST_MOVES = 1e-4, 1.0  # the range of that move at the start; a margin is 1
 SLOWING = 8  # a move counts as at least the last over this, since one short step may be chance
-INNER_SHARE = 0.1  # a subproblem is solved once what is left is this share of the outer step
+INNER_SHARE = 0.2  # a subproblem is solved once what is left is this share of the outer step
 MOST_INNER = 40  # Newton steps on one subproblem; more means that sigma is too large
 
 
