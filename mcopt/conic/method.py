@@ -24,7 +24,7 @@ DARING = 5  # the share of mu to aim at is this power of what the predictor leav
 LEAST_SHARE = 0.02  # of mu to aim at, or some slacks reach rounding long before the others
 NEGLIGIBLE = 1e-6  # an objective this far below the first gap counts as that large
 LONG_ENOUGH, BOLDER = 0.9, 0.3  # a shorter step tries to go this much further
-STALLED = 0.8  # of the gap, which two steps leave only once they have met rounding
+STALLED = 0.8  # two steps that leave this share of the gap have met rounding
 SPREAD = 10  # a product `s y` within this factor of mu counts as central
 
 

@@ -144,12 +144,8 @@ def _free_moves(table: Table, a: Multipliers, moves: Ints, flows: Floats) -> int
                 source = table.minus[g, a.columns[heir]]
             else:
                 continue
-            moves[count, 0], moves[count, 1], moves[count, 2], moves[count, 3] = (
-                p,
-                heir,
-                source,
-                sink,
-            )
+            moves[count, 0], moves[count, 1] = p, heir
+            moves[count, 2], moves[count, 3] = source, sink
             flows[source, sink] += a.values[p]
             count, heir = count + 1, p
     return count
