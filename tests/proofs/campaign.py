@@ -120,7 +120,7 @@ def grade(seed, solver="auto", max_iter=20_000):
         rounding = at_zero * Fraction(3e-16) if at_zero < math.inf else 0
         assert values[0] - min(values) <= max(Fraction(solution.tol) * values[0], rounding)
         return "optimal"
-    return "beyond doubles" if solution.note else "uncertified"
+    return "beyond doubles" if "in column" in solution.note else "uncertified"
 
 
 if __name__ == "__main__":

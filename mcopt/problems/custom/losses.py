@@ -106,10 +106,10 @@ def _require_separate_rows(trace: Trace, rows: Ints, whole: Stated, has_tape: bo
     rng, tape = np.random.default_rng(0), Traced(whole).tape if has_tape else None
     coef = [rng.normal(size=variable.shape) for variable in whole.inputs[1:]]
     for part in np.split(np.arange(len(rows)), [len(rows) // 3 or 1]):
-        alone = trace(rows[part])
+        alone, others = trace(rows[part]), np.delete(np.arange(len(rows)), part)
         for scale, shift in PROBES:
             scores = scale * rng.normal(size=whole.inputs[0].shape)
-            scores[np.setdiff1d(np.arange(len(rows)), part)] += shift
+            scores[others] += shift
             together = whole.evaluate([scores, *coef], {}, np.inf)[0][part]
             apart = alone.evaluate([scores[part], *coef], {}, np.inf)[0]
             comparable = has_tape | (together < np.inf)  # one row can leave a shared domain

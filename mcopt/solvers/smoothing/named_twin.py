@@ -31,12 +31,13 @@ def named_twin(problem: Problem) -> Problem | None:
     rng = np.random.default_rng(0)
     trials = [scale * rng.normal(size=each_kind.shape) for scale in SCALES * 3]
     theirs = np.diff([each_kind.near(scores).values for scores in trials], axis=0)
+    labels, stacked = np.tile(np.arange(K), len(trials)), np.vstack(trials)
     for loss, cost in _candidates(problem):
         try:
-            risk = Problem(np.ones((K, 1)), range(K), loss, cost=cost).risk
+            risk = Problem(np.ones((len(labels), 1)), labels, loss, cost=cost).risk
         except ValueError:  # this loss takes no such costs
             continue
-        ours = np.diff([risk.losses(scores) for scores in trials], axis=0)
+        ours = np.diff(risk.losses(stacked).reshape(-1, K), axis=0)
         with np.errstate(all="ignore"):
             factors = (ours * theirs).sum(axis=0) / (ours * ours).sum(axis=0)
             if not ((factors > 0).all() and np.allclose(factors * ours, theirs, 1e-9, 1e-12)):
