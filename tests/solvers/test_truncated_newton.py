@@ -7,7 +7,10 @@ from scipy import sparse, special
 import mcopt
 from mcopt.solvers import truncated_newton
 from mcopt.solvers.newton import method
+from mcopt.solvers.truncated_newton.by_columns import ByColumns
+from mcopt.solvers.truncated_newton.by_gram import ByGram
 from mcopt.solvers.truncated_newton.losses import risk_at
+from mcopt.solvers.truncated_newton.model import Model
 from mcopt.solvers.truncated_newton.products import Products
 from tests.solvers.test_newton import blobs, text
 
@@ -81,6 +84,47 @@ def test_it_needs_no_help_and_agrees_with_the_general_method(
     assert mcopt.solve(problem, warm_start=ours).iterations <= 1
     if penalty != "l2":
         assert np.mean((ours.coef == 0) == (general.coef == 0)) > 0.9
+
+
+def queries(n, K):
+    """Short unit rows: common words, and a few that belong to the class."""
+    rng, y = np.random.default_rng(0), np.arange(n) % K
+    words = np.c_[
+        rng.zipf(1.3, (n, 5)) % 500, 500 + 4 * y[:, None] + rng.zipf(1.5, (n, 2)) % 8
+    ].ravel()
+    X = sparse.csr_array((np.ones(7 * n), (np.repeat(np.arange(n), 7), words)))
+    return sparse.csr_array(X / sparse.linalg.norm(X, axis=1)[:, None]), y
+
+
+@pytest.mark.parametrize("C", [1, 10])
+def test_l1_is_not_thrown_by_classes_that_start_improbable(monkeypatch, C):
+    problem = mcopt.Problem(*queries(3000, 100), "logistic", "l1", C)
+    assert without(monkeypatch, method, "steps", not_needed, problem).iterations < 25
+
+
+@pytest.mark.parametrize("storage", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("K", [1, 3])
+def test_descent_minimises_the_damped_model(storage, K):
+    rng, n, d = np.random.default_rng(K), 80, 12
+    X = np.c_[rng.random((n, d - 1)) * (rng.random((n, d - 1)) < 0.4), np.ones(n)]
+    X[:, 1] = X[:, 0] * (1 + 0.05 * rng.random(n))  # a valley
+    loss = "logistic" if K > 1 else "binary_logistic"
+    table, S = mcopt.Problem(X, np.arange(n) % max(K, 2), loss).risk.table, rng.normal(size=(n, K))
+    features, classes = np.divmod(np.flatnonzero(rng.random(d * K) < 0.8), K)
+    w, pull = rng.normal(size=(2, len(features))) * [features % 2, 1 + 0 * features]
+    l1, l2, factors = 0.3 * (features < d - 1), np.full(len(w), 0.01), np.full(len(w), 0.1)
+    model = Model(features, classes, w, pull, l1, l2).damped(factors)
+    descent = (ByGram if storage is np.array else ByColumns)(Products(storage(X), K))
+    new, change = descent.minimise(model, risk_at(table, S.copy()), 1e-10)
+
+    step = np.zeros((d, K))
+    step[features, classes] = new - w
+    assert change == pytest.approx(X @ step, abs=1e-8)
+    p = special.softmax(S, axis=1) if K > 1 else special.expit(S)
+    curved = p * (change - np.sum(p * change, axis=1, keepdims=True))
+    slope = model.pull - (X.T @ curved)[features, classes] - model.l2 * new
+    assert 0 < np.count_nonzero(new) < len(new)
+    assert slope == pytest.approx(np.where(new, l1 * np.sign(new), slope.clip(-l1, l1)), abs=1e-7)
 
 
 @pytest.mark.parametrize("tol", [1e-3, 1e-6, 1e-11])

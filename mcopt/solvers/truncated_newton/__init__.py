@@ -13,8 +13,8 @@ Sources. Both are LIBLINEAR's methods (Fan et al. 2008), its solvers 0 and 6.
 Ours. The preconditioners, single precision where the gap allows it, and the joint softmax under L1.
 
 `losses` has the risk, and `products` the data's side of it. `ridge` is the loop under a square,
-with its `preconditioners`, and `lasso` the loop under L1, with its `descent`. Where they end short,
-the general method of `newton` goes on from their last point.
+with its `preconditioners`. `lasso` is the loop under L1, whose `model` is minimised `by_gram` or
+`by_columns`. Where they end short, the general method of `newton` goes on from their last point.
 """
 
 from collections.abc import Generator

@@ -13,8 +13,10 @@ from ...problems import Problem
 from ..design import Design
 from ..linear_algebra import LARGEST_FACTOR, dot
 from ..protocol import Iterate, Run, Step, trace
-from .descent import ByColumns, ByGram, Model
+from .by_columns import ByColumns
+from .by_gram import ByGram
 from .losses import risk_at
+from .model import Model
 from .products import Products
 
 FIRST_WEIGHTS = 200  # admitted at first; later steps at most double them
@@ -22,6 +24,8 @@ ROUGHEST = 0.1  # the least that a step reduces its model's worst violation by
 AIM = 0.3  # of `tol`, for the last step
 SUFFICIENT = 0.01  # the share of the predicted decrease that a step must bring
 HALVINGS = 30
+CAUTION = 0.1  # the damping's factor: after a poor step, and at once where columns have few rows
+POOR, GOOD = 0.25, 0.5  # shares of the predicted decrease, outside which that doubles or halves
 PATIENCE = 8  # steps that improve neither the gap nor the objective
 PROGRESS = 1e-3  # of the gap's square: a step that gains less creeps, as between collinear columns
 REFUSALS = 3  # by the certificate, after which rounding is to blame
@@ -35,8 +39,10 @@ def steps(problem: Problem, run: Run) -> Generator[Step, None, Iterate | None]:
     U = np.zeros((len(l1), K))
     if run.start is not None:
         U += design.inward(run.start.coef, run.start.intercept).T
-    risk, largest = risk_at(problem.risk.table, X.apply(U)), math.sqrt(design.energy[inside].max())
-    descent = (ByColumns if X.is_sparse else ByGram)(X)
+    n, largest = X.X.shape[0], math.sqrt(design.energy[inside].max())
+    risk = risk_at(problem.risk.table, X.apply(U) if U.any() else np.zeros((n, K)))
+    descent, caution = (ByColumns(X), CAUTION) if X.is_sparse else (ByGram(X), 0.0)
+    entries = np.sqrt(design.energy * n / np.maximum(descent.lengths, 1))  # a column's usual one
 
     def iterate() -> Iterate:
         return Iterate(*design.outward(U.T), risk.multipliers())
@@ -72,7 +78,8 @@ def steps(problem: Problem, run: Run) -> Generator[Step, None, Iterate | None]:
         )
         reduction = min(ROUGHEST, max(math.sqrt(gap), AIM * aim / (gap + TINY)))
         with np.errstate(all="ignore"):  # a model with no curvature left has no minimum
-            weights, change = descent.minimise(model, risk, reduction)
+            damped = model.damped(caution * entries[features]) if caution else model
+            weights, change = descent.minimise(damped, risk, reduction)
             before, step = model.penalty(model.weights), weights - model.weights
             predicted = model.penalty(weights) - before - float(model.pull @ step)
         if not abs(predicted) < HUGE * primal:
@@ -89,6 +96,10 @@ def steps(problem: Problem, run: Run) -> Generator[Step, None, Iterate | None]:
             risk.try_step(change, 0.0)
             break
         risk.accept()
+        if t < 1 or gain < -POOR * predicted:
+            caution = 2 * max(caution, CAUTION) / t
+        elif gain > -GOOD * predicted:
+            caution /= 2
         U.flat[chosen], iterations = weights, iterations + 1
         gains = gain > max(aim, PROGRESS * min(gap, 1.0) ** 2) * primal
         idle, best = 0 if gap < best / 2 or gains else idle + 1, min(best, gap)
