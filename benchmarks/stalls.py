@@ -2,7 +2,7 @@
 
     python -m benchmarks.stalls [DATA_FOLDER]
 
-With a folder it adds raw counts against tf-idf, and a hinge under L1 against L2.
+With a folder it adds raw counts against tf-idf, and L1 against L2 on text.
 """
 
 import sys
@@ -56,7 +56,8 @@ def twins(folder):
         counts, tf_idf = (datasets.load("news20", folder, raw=raw) for raw in (True, False))
         yield "raw news20, `logistic`", problem(*tf_idf, "logistic"), problem(*counts, "logistic")
         data = datasets.load("banking77", folder)
-        yield "banking77 under L1", problem(*data), problem(*data, penalty="l1")
+        for loss in ("crammer_singer", "logistic"):
+            yield f"banking77 under L1, `{loss}`", problem(*data, loss), problem(*data, loss, "l1")
 
 
 def seconds(build):
