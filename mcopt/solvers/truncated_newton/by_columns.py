@@ -7,11 +7,11 @@ from collections import deque
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from ... import deadline
 from ...arrays import TINY, Floats, Ints
 from ...compiled.compiler import inline, kernel
+from ..linear_algebra import cholesky
 from .losses import Risk, Softmax
 from .model import DAMPING, Model, best_weight
 from .products import Products
@@ -83,9 +83,10 @@ class ByColumns:
         moves, w = (trail[:, 1] - trail[:, 0]) * np.sqrt(hessian.diagonal), point.weights
         gram = moves @ moves.T
         gram.flat[:: len(gram) + 1] *= 1 + DAMPING
-        _, mixture, failed = lapack.dposv(gram, np.ones(len(gram)))
-        for share in () if failed else SHARES:
-            ahead = w + share * (mixture / mixture.sum() @ trail[:, 1] - w)
+        mixture = cholesky(gram.copy)(np.ones(len(gram)))
+        step = mixture / mixture.sum() @ trail[:, 1] - w
+        for share in SHARES:
+            ahead = w + share * step
             ahead[(ahead * w <= 0) & (model.l1 > 0)] = 0.0
             if _try(self.columns, model, hessian, point, ahead):
                 return

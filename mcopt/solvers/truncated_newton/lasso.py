@@ -36,11 +36,12 @@ def steps(problem: Problem, run: Run) -> Generator[Step, None, Iterate | None]:
     design, K, penalty = Design.of(problem), problem.shape[0], problem.penalty
     X, inside = Products(design.features.matrix, K), slice(-1 if design.free else None)
     l1, l2 = (size * design.ridge[:, None] for size in (penalty.l1, penalty.l2))
-    U = np.zeros((len(l1), K))
+    n, largest = X.X.shape[0], math.sqrt(design.energy[inside].max())
+    U, scores = np.zeros((len(l1), K)), np.zeros((n, K))
     if run.start is not None:
         U += design.inward(run.start.coef, run.start.intercept).T
-    n, largest = X.X.shape[0], math.sqrt(design.energy[inside].max())
-    risk = risk_at(problem.risk.table, X.apply(U) if U.any() else np.zeros((n, K)))
+        scores = X.apply(U)
+    risk = risk_at(problem.risk.table, scores)
     descent, caution = (ByColumns(X), CAUTION) if X.is_sparse else (ByGram(X), 0.0)
     entries = np.sqrt(design.energy * n / np.maximum(descent.lengths, 1))  # a column's usual one
 
