@@ -63,13 +63,16 @@ class _CompactFunction(lowering.Lower):
 
 
 class _Bare(codegen.JITCodeLibrary):
-    """Code that counts no references, so numba's early optimisations have none to prune."""
+    """Code that counts no references, so numba's early optimisations have none to prune.
+
+    It is not vectorised: its loops often run once or twice, and gathers cost more than they save.
+    """
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
-        passes, builder = self._codegen._module_pass_manager()
+        passes, builder = self._codegen._module_pass_manager(loop_vectorize=False)
         passes.run(self._final_module, builder)
 
 

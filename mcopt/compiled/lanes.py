@@ -196,6 +196,23 @@ def total(_: Any, vector: Any) -> Any:
 
 
 @_instruction
+def totals(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """The `total` of each of four vectors of doubles, in the first four lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def folded(left: Any, right: Any, lanes: list[int], apart: int) -> Any:
+            picks = (ir.VectorType(_INT, LANES)([lane + by for lane in lanes]) for by in (0, apart))
+            return builder.fadd(*(builder.shuffle_vector(left, right, pick) for pick in picks))
+
+        a, b, c, d = arguments
+        by_ones, by_twos = [0, 8, 2, 10, 4, 12, 6, 14], [0, 1, 8, 9, 4, 5, 12, 13]
+        halves = folded(folded(a, b, by_ones, 1), folded(c, d, by_ones, 1), by_twos, 2)
+        return folded(halves, halves, [0, 1, 2, 3] * 2, 4)
+
+    return _lanes(*[_lanes] * 4), emit
+
+
+@_instruction
 def maximum(_: Any, left: Any, right: Any) -> Any:
     """The larger in each lane; `right` where either is NaN."""
 

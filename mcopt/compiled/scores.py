@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays import Floats, Ints
 from .compiler import inline
-from .lanes import LANES, fma, load, splat, store, total
+from .lanes import LANES, fma, load, splat, store, total, totals
 from .rows import (
     or_sparse,
     push,
@@ -84,6 +84,41 @@ def row_scores(X: Any, i: int, W: Floats, classes: Ints, scores: Floats) -> None
         scores[k0], scores[k1], scores[k2], scores[k3] = total(s0), total(s1), total(s2), total(s3)
         c += 4
     _few_scores(X, i, W, classes[c:], scores)
+
+
+def _sparse_block_scores(X: Any, rows: Ints, W: Floats, everyone: Ints, out: Floats) -> None:
+    for b in range(len(rows)):
+        row_scores(X, whole(rows[b]), W, everyone, out[b])
+
+
+@or_sparse(_sparse_block_scores)
+def block_scores(X: Any, rows: Ints, W: Floats, everyone: Ints, out: Floats) -> None:
+    """`out[b, k] = W[k] . x_rows[b]` for every class. Two rows and four classes share each load."""
+    d, K, end, zero = width_of(X), len(everyone), W.shape[1], splat(0.0)
+    for k in range(0, K, 4):
+        w = k * end, min(k + 1, K - 1) * end, min(k + 2, K - 1) * end, min(k + 3, K - 1) * end
+        for b in range(0, len(rows), 2):
+            other = min(b + 1, len(rows) - 1)
+            x, y = X.rows[rows[b]] * X.values.shape[1], X.rows[rows[other]] * X.values.shape[1]
+            s, t, j = (zero, zero, zero, zero), (zero, zero, zero, zero), 0
+            while j + LANES < d:
+                s = _four_dots(row_part(X, x, j, LANES), W, w, j, LANES, s)
+                t = _four_dots(row_part(X, y, j, LANES), W, w, j, LANES, t)
+                j += LANES
+            s = _four_dots(row_part(X, x, j, d - j), W, w, j, d - j, s)
+            t = _four_dots(row_part(X, y, j, d - j), W, w, j, d - j, t)
+            store(out, b * out.shape[1] + k, min(K - k, 4), totals(s[0], s[1], s[2], s[3]))
+            store(out, other * out.shape[1] + k, min(K - k, 4), totals(t[0], t[1], t[2], t[3]))
+
+
+@inline
+def _four_dots(part: Any, W: Floats, starts: Any, j: int, count: int, sums: Any) -> Any:
+    return (
+        fma(part, load(W, starts[0] + j, count), sums[0]),
+        fma(part, load(W, starts[1] + j, count), sums[1]),
+        fma(part, load(W, starts[2] + j, count), sums[2]),
+        fma(part, load(W, starts[3] + j, count), sums[3]),
+    )
 
 
 def _sparse_update(

@@ -9,12 +9,24 @@ from ..arrays import Floats, Ints
 from .compiler import inline
 from .pairs import add_pull, ascend_alone, ascend_block, contrast_scores, lone_contrast
 from .rows import Rows, row_prefetch
-from .scan import shuffle
+from .simplex import ascend_simplex, index
 from .table import LOGISTIC
 from .workspace import Progress, Workspace
 
 BLOCK, CACHED = 8, 1000  # past this many entries they are shuffled in blocks, for the cache
 BUSY = 3.0  # times the mean gain
+MULTIPLIER = 6364136223846793005  # of the shuffles' generator: Knuth's, for a modulus of 2^64
+
+
+@inline
+def shuffle(items: Ints, progress: Progress) -> None:
+    """Fisher and Yates's shuffle, on the high 31 bits of a multiplicative generator."""
+    state = progress.random
+    for i in range(len(items)):
+        state *= MULTIPLIER
+        j = ((state >> 33) & 0x7FFFFFFF) * (i + 1) >> 31
+        items[i], items[j] = items[j], items[i]
+    progress.random = state
 
 
 @inline
@@ -50,15 +62,18 @@ def _visit(
     for place in range(len(blocks)):
         begin, following = blocks[place], blocks[min(place + 1, len(blocks) - 1)]
         for r in range(begin, min(begin + size, count)):
-            row_prefetch(X, rows[min(following + r - begin, count - 1)])
-            room.values.gain[r] = gain = _step(X, room, r, metric, U) / room.values.step[r]
+            row_prefetch(X, rows[index(min(following + r - begin, count - 1))])
+            gain = ascend(X, room, r, metric, U) / room.values.step[index(r)]
+            room.values.gain[index(r)] = gain
             gained += gain
     return gained
 
 
 @inline
-def _step(X: Rows, room: Workspace, r: int, metric: Floats, U: Floats) -> float:
+def ascend(X: Rows, room: Workspace, r: int, metric: Floats, U: Floats) -> float:
     """Maximise the dual over entry r's multipliers. Returns the square of their change."""
+    if room.simplex:
+        return ascend_simplex(X, room, r, metric, U)
     pairs, values, K = room.pairs, room.values, len(room.everyone)
     first, end = pairs.starts[r], pairs.starts[r + 1]
     if end - first == 1 and not pairs.centred and pairs.power != LOGISTIC:

@@ -10,6 +10,8 @@ from .pairs import Pairs
 from .records import Record, record
 from .table import Table
 
+BLOCK = 16  # rows that a scan scores together, so that they share each load of the weights
+
 
 @record
 class Progress(Record):
@@ -30,7 +32,6 @@ class Progress(Record):
     most_rows: int  # that one call may scan, so that it can be interrupted
     # The scan under way, or else the last:
     listed: int  # rows to scan
-    scored: int  # of the next of them, in the workspace's `ahead`
     unscanned: int  # of those
     entries: int  # rows in the working set
     size: int  # pairs in it
@@ -68,7 +69,8 @@ class Values(NamedTuple):
 class Workspace(NamedTuple):
     """The arrays that hold a working set, and scratch for one row.
 
-    ahead: unless it is empty, the caller scores the next rows into it, by one matrix product.
+    block: the scores of the rows that a scan takes together, each followed by a spare slot.
+    simplex: whether a row pays only for the class that most exceeds its own (`simplex.py`).
     """
 
     pairs: Pairs
@@ -80,21 +82,24 @@ class Workspace(NamedTuple):
     columns: Ints
     everyone: Ints
     seen: Ints
-    ahead: Floats
+    block: Floats
+    simplex: bool
 
     @classmethod
-    def of(cls, table: Table, K: int, size: int, ahead: int) -> "Workspace":
-        """Room for `size` pairs, and for the scores of so many rows."""
+    def of(cls, table: Table, K: int, size: int) -> "Workspace":
+        """Room for `size` pairs."""
         n, m = len(table.line), table.target.shape[1]
         rows, order, starts = *np.empty((2, n), np.int64), np.zeros((3, n + 1), np.uint32)
         classes = np.empty(n * K if table.centred else 2 * size, np.uint32)
         (plus, minus), (cap, step, gain) = np.empty((2, size), np.uint32), np.empty((3, n))
+        is_worst_class = table.aligned and table.top == 1 and table.power == 1
         return cls(
             Pairs._make([rows, *starts, cap, plus, minus, classes, table.power, table.centred]),
             Values._make([np.empty(size, np.int64), *np.empty((3, size)), step, gain]),
             order, np.zeros(K + 1), np.zeros(K + 1), np.zeros((5, m)),
             np.empty(m + LANES, np.uint32), np.arange(K, dtype=np.uint32),
-            np.empty(K + 1, np.int64), np.empty((ahead, K)),
+            np.empty(K + 1, np.int64), np.empty((BLOCK, K + 1)),
+            bool(is_worst_class and table.plus[0, 1] < K),
         )  # fmt: skip
 
     def enlarged(self, size: int) -> "Workspace":

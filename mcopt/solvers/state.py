@@ -9,10 +9,9 @@ from .. import deadline
 from ..arrays import HUGE, Floats, Ints
 from ..compiled import costs
 from ..compiled.compiler import bare_kernel
-from ..compiled.scan import NEWCOMERS
+from ..compiled.packing import NEWCOMERS
 from ..compiled.table import LOGISTIC
-from ..compiled.threads import in_parallel, split
-from ..compiled.workspace import Progress, RowState, Workspace, padded
+from ..compiled.workspace import BLOCK, Progress, RowState, Workspace, padded
 from ..problems import Problem
 from ..problems.listed import Listed
 from .penalty_models import penalty_model
@@ -21,9 +20,6 @@ from .protocol import Iterate, Step
 FIRST_MOVE, WARM_MOVE = 0.1, 0.03  # how far scores are taken to have moved before the first step
 REACH = 0.35, 1.0  # in such moves, for dense rows and for sparse ones, which move less alike
 FIRST_SLOTS = 4  # for a row's multipliers; few rows need more
-# Scans score dense rows by matrix products, AHEAD scores at a time, once the weights are too many
-# for the nearest caches and the classes enough to pay for gathering the rows.
-CACHED, MANY_CLASSES, AHEAD = 2**13, 16, 2**18
 GROWTH = 1.5  # of the pool of multipliers, when it is full
 SPARE = 1.1  # a full workspace grows to this many times what the scan looks set to need
 
@@ -47,13 +43,10 @@ class State:
             moved=FIRST_MOVE, safety=REACH[self.features.is_sparse], stretch=1.0,
             primal=math.inf, gap=math.inf,
             budget=min(float(self.table.cap.max()), HUGE**2) * self.table.top,
-            most_rows=math.ceil(n * costs.UNINTERRUPTED / 2 / one_pass),
+            most_rows=BLOCK * math.ceil(n / BLOCK * costs.UNINTERRUPTED / 2 / one_pass),
         )  # fmt: skip
         self._hold(None, m if self.table.power == LOGISTIC else min(m, FIRST_SLOTS))
-        ahead = 0
-        if not self.features.is_sparse and self.U.size > CACHED and len(self.U) > MANY_CLASSES:
-            ahead = min(AHEAD // len(self.U), n // 8) + 1
-        self.room = Workspace.of(self.table, len(self.U), min(m, NEWCOMERS) * n + m, ahead)
+        self.room = Workspace.of(self.table, len(self.U), min(m, NEWCOMERS) * n + BLOCK * m)
         if start is not None:
             self.U = self.design.inward(start.coef, start.intercept)
             self.progress.moved = WARM_MOVE
@@ -78,7 +71,7 @@ class State:
             slots[:, 1], slots[:, 2] = np.maximum(counts, m == 1), np.maximum(counts, least)
             slots[:, 0] = np.cumsum(slots[:, 2]) - slots[:, 2]
         self.progress.used = used = int(slots[-1, 0] + slots[-1, 2])
-        columns, alpha = np.zeros(used + m, np.uint32), np.zeros(used + m)
+        columns, alpha = np.zeros(used + BLOCK * m, np.uint32), np.zeros(used + BLOCK * m)
         if given is not None:
             places = np.repeat(slots[:, 0] - given.starts[:-1], counts) + np.arange(
                 given.starts[-1]
@@ -112,21 +105,13 @@ class State:
         """Get ready to go on with a scan that has paused."""
         deadline.check()
         progress, (n, m), rows = self.progress, self.problem.risk.shape, self.row_state
-        if progress.used + m > len(rows.alpha):
-            size = int(GROWTH * progress.used) + m
+        if progress.used + BLOCK * m > len(rows.alpha):
+            size = int(GROWTH * progress.used) + BLOCK * m
             columns, alpha = padded(rows.columns, size), padded(rows.alpha, size)
             self.row_state = rows._replace(columns=columns, alpha=alpha)
-        if progress.size + m > len(self.room.values.places):
+        if progress.size + BLOCK * m > len(self.room.values.places):
             likely = progress.size * progress.listed / (progress.listed - progress.unscanned)
-            self.room = self.room.enlarged(min(int(SPARE * likely) + n // 8, n * m) + m)
-        if len(scores := self.room.ahead):
-            block = self.room.order[progress.listed - progress.unscanned : progress.listed]
-            progress.scored = len(block := block[: len(scores)])
-
-            def score(part: slice) -> None:
-                np.matmul(self.features.take(block[part]).matrix, self.U.T, out=scores[part])
-
-            in_parallel(score, split(len(block), len(block) * self.U.size * costs.PRODUCT))
+            self.room = self.room.enlarged(min(int(SPARE * likely) + n // 8, n * m) + BLOCK * m)
 
     def unshrink(self) -> None:
         """Have the next scan look at every row."""
@@ -160,5 +145,8 @@ def _gather(
     for i in range(len(slots)):
         for q in range(slots[i, 0], slots[i, 0] + slots[i, 1]):
             if alpha[q] != 0:
-                listed[p], values[p], p = columns[q], alpha[q], p + 1
+                at, p = p, p + 1
+                while at > starts[i] and listed[at - 1] > columns[q]:  # an insertion sort
+                    listed[at], values[at], at = listed[at - 1], values[at - 1], at - 1
+                listed[at], values[at] = columns[q], alpha[q]
         starts[i + 1] = p

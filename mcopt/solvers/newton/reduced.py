@@ -16,8 +16,9 @@ from ... import deadline
 from ...arrays import TINY, Floats, Ints
 from ...compiled import costs
 from ...compiled.compiler import bare_kernel
+from ...compiled.packing import LONGEST_STEP
 from ...compiled.pairs import Pairs, ascend_block
-from ...compiled.scan import LONGEST_STEP, shuffle
+from ...compiled.sweep import shuffle
 from ...compiled.workspace import Progress
 from ...problems import Problem
 from ..ascent.damping import LARGEST_CHANGE, balancing_factor

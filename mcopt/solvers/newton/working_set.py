@@ -13,7 +13,9 @@ from ...compiled.lanes import LANES
 from ...compiled.pairs import Pairs, add_pull, contrast_scores
 from ...compiled.rows import AHEAD, Rows, row_prefetch
 from ...compiled.scan import scan
+from ...compiled.table import Table
 from ...compiled.threads import in_parallel, split, total_of
+from ...compiled.workspace import Progress, RowState, Workspace
 from ..state import State
 
 
@@ -34,9 +36,9 @@ class WorkingSet:
         features, progress = state.features, state.progress
         estimate = state.model.estimate(state.U, state.V, progress.primal)
         while True:
-            scan(
+            _scan(
                 features.packed, state.table, state.U, state.row_state, state.room,
-                progress.packed, np.empty(0), *estimate,
+                progress.packed, *estimate,
             )  # fmt: skip
             if not progress.unscanned:
                 break
@@ -92,6 +94,21 @@ class WorkingSet:
             return out
 
         return total_of(share, self.parts)
+
+
+@bare_kernel
+def _scan(
+    X: Rows,
+    table: Table,
+    U: Floats,
+    row_state: RowState,
+    room: Workspace,
+    progress: Progress,
+    penalty: float,
+    mismatch: float,
+) -> None:
+    """A scan without a metric, and so without steps."""
+    scan(X, table, U, row_state, room, progress, room.scores[:0], penalty, mismatch)
 
 
 @bare_kernel
