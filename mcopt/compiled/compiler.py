@@ -163,6 +163,11 @@ def inline(function: Function) -> Function:
     return cast(Function, numba.njit(**INLINE_OPTIONS)(function))
 
 
+def subroutine(function: Function) -> Function:
+    """A part so large that its callers share one copy, which is quicker to compile."""
+    return cast(Function, numba.njit(**INLINE_OPTIONS | {"forceinline": False})(function))
+
+
 class _Stopwatch(event.Listener):
     """The time that each thread has spent compiling, or loading from the cache."""
 

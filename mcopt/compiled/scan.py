@@ -12,10 +12,10 @@ from ..arrays import EPSILON, TINY, Floats, Ints
 from .compiler import inline
 from .lanes import prefetch
 from .packing import pack, pack_binary, step_size
-from .rows import Rows, row_prefetch
+from .rows import Rows, row_prefetch, whole
 from .scores import block_scores
 from .simplex import pack_simplex
-from .sweep import ascend, shuffle
+from .sweep import shuffle, visit
 from .table import LOGISTIC, Table
 from .workspace import BLOCK, Progress, RowState, Workspace
 
@@ -141,7 +141,8 @@ def _scan_block(
         pack_simplex(table, row_state, room, progress, block, reach, len(metric) > 0)
     else:
         pack(X, table, row_state, room, progress, metric, block, reach)
-    for r in range(first, progress.entries if len(metric) else first):
-        room.values.step[r] = step_size(X, room.pairs.rows[r], metric, room.pairs.cap[r])
-    for r in range(first, progress.entries if len(metric) else first):
-        ascend(X, room, r, metric, U)
+    if len(metric) and progress.entries > first:
+        for r in range(first, progress.entries):
+            room.values.step[r] = step_size(X, room.pairs.rows[r], metric, room.pairs.cap[r])
+        block[0] = first  # its rows are done with
+        visit(X, room, block[:1], whole(BLOCK), progress.entries, metric, U)

@@ -6,9 +6,9 @@ whose steps gained much more than the mean, for as long as they do.
 """
 
 from ..arrays import Floats, Ints
-from .compiler import inline
+from .compiler import inline, subroutine
 from .pairs import add_pull, ascend_alone, ascend_block, contrast_scores, lone_contrast
-from .rows import Rows, row_prefetch
+from .rows import Rows, row_prefetch, whole
 from .simplex import ascend_simplex, index
 from .table import LOGISTIC
 from .workspace import Progress, Workspace
@@ -33,16 +33,16 @@ def shuffle(items: Ints, progress: Progress) -> None:
 def sweep(X: Rows, room: Workspace, progress: Progress, metric: Floats, U: Floats) -> float:
     """Visit every entry, and then the busy ones. Returns the visits for each entry, at most 3."""
     count, gain = progress.entries, room.values.gain
-    size = BLOCK if count > CACHED else 1
+    size = whole(BLOCK if count > CACHED else 1)
     blocks = room.order[: (count + size - 1) // size]
     for place in range(len(blocks)):
         blocks[place] = place * size
     shuffle(blocks, progress)  # the scan has shuffled the entries within them
     visits, busy = 0, 0.0
     while len(blocks) and visits < 2 * count:
-        gained = _visit(X, room, blocks, size, count, metric, U)
+        gained = visit(X, room, blocks, size, count, metric, U)
         if not visits:
-            busy, size, blocks = BUSY * gained / count, 1, room.order[:count]
+            busy, size, blocks = BUSY * gained / count, whole(1), room.order[:count]
             for r in range(count):
                 blocks[r] = r
         visits, kept = visits + len(blocks), 0
@@ -53,8 +53,8 @@ def sweep(X: Rows, room: Workspace, progress: Progress, metric: Floats, U: Float
     return visits / max(count, 1)
 
 
-@inline
-def _visit(
+@subroutine
+def visit(
     X: Rows, room: Workspace, blocks: Ints, size: int, count: int, metric: Floats, U: Floats
 ) -> float:
     """Step on `size` entries from the start of each block. Returns their total gain."""
@@ -63,14 +63,14 @@ def _visit(
         begin, following = blocks[place], blocks[min(place + 1, len(blocks) - 1)]
         for r in range(begin, min(begin + size, count)):
             row_prefetch(X, rows[index(min(following + r - begin, count - 1))])
-            gain = ascend(X, room, r, metric, U) / room.values.step[index(r)]
+            gain = _ascend(X, room, r, metric, U) / room.values.step[index(r)]
             room.values.gain[index(r)] = gain
             gained += gain
     return gained
 
 
 @inline
-def ascend(X: Rows, room: Workspace, r: int, metric: Floats, U: Floats) -> float:
+def _ascend(X: Rows, room: Workspace, r: int, metric: Floats, U: Floats) -> float:
     """Maximise the dual over entry r's multipliers. Returns the square of their change."""
     if room.simplex:
         return ascend_simplex(X, room, r, metric, U)
