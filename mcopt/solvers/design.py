@@ -40,9 +40,15 @@ class Design:
     """
 
     def __init__(
-        self, features: Features, intercept: str, rotate: bool, whole: bool, number: Any
+        self,
+        features: Features,
+        intercept: str,
+        rotate: bool,
+        whole: bool,
+        number: Any,
+        for_hinge: bool,
     ) -> None:
-        self.whole, self.number = whole, number or np.float64
+        self.whole, self.number, self.for_hinge = whole, number or np.float64, for_hinge
         (n, d), self.lengths = features.shape, row_lengths(features)
         self.intercept, self.width, self.free = intercept, d, intercept == "free"
         self.centre = np.zeros(d)
@@ -68,7 +74,8 @@ class Design:
         If `whole`, even a feature that no row uses keeps its weights. Given a type of `number`,
         it is a matrix of that type.
         """
-        own, key = problem.features, (cls, problem.intercept, rotate, whole, number)
+        for_hinge = rotate and hasattr(problem.risk, "table") and problem.risk.table.power == 1
+        own, key = problem.features, (cls, problem.intercept, rotate, whole, number, for_hinge)
         if not hasattr(own, "derived"):  # a map of the user's
             return cls(Features.of(own.matrix, borrow=True), *key[1:])
         pool = own.pool or own
@@ -106,7 +113,7 @@ class Design:
         if len(outliers := (self.lengths > 1).nonzero()[0]):
             matrix[outliers, : d + (not self.free)] /= self.lengths[outliers, None]
         if rotate:
-            matrix, self.axes = turned(matrix, self.free)
+            matrix, self.axes = turned(matrix, self.free, self.for_hinge)
         self.energy = np.divide(np.einsum("ij,ij->j", matrix, matrix), n, dtype=np.float64)
         if len(outliers):
             matrix[outliers, : matrix.shape[1] - self.free] *= self.lengths[outliers, None]

@@ -3,6 +3,8 @@
 There are three ways, and the cost model chooses: all the axes, from the columns' Gram matrix; those
 that span the rows, from the rows' Gram matrix; or only the leading ones, from a sketch. The leading
 ones bring most of the gain, so the time does not jump where one way gives way to another.
+
+A hinge's passes need the fewest. They ask only that no direction hold much of a row's length.
 """
 
 from collections.abc import Callable
@@ -18,6 +20,8 @@ from ..compiled.threads import in_parallel, split, total_of
 
 LEADING = 400  # axes, which cost about as much as the passes that they save
 FEW, FLAT = 64, 4.5  # so many will do, if the energy falls by less than this over as many again
+FEWER, SLOPING = 24, 10.0  # the same for a hinge, if the columns' energies are also ALIKE:
+ALIKE = 3.0  # their mean is within this factor of their median
 EVEN = 2.0  # energies whose mean square is within this factor of their squared mean
 SKETCH = 24  # rows for each axis, from which the axes are estimated
 WORTH = 1.5  # all the axes are worth this many times the cost of the leading ones
@@ -25,7 +29,7 @@ FAINT = 1e-6  # an eigenvector with less than this share of the top energy is in
 BLOCK = 512  # rows that are turned at a time, in the cache
 
 
-def turned(matrix: Floats, free: bool) -> tuple[Floats, Any]:
+def turned(matrix: Floats, free: bool, for_hinge: bool = False) -> tuple[Floats, Any]:
     """`matrix @ axes`, perhaps in place, and the orthonormal axes. A `free` last column stays."""
     n, d = len(matrix), matrix.shape[1] - free
     if d <= min(2 * n, FEW):
@@ -36,7 +40,9 @@ def turned(matrix: Floats, free: bool) -> tuple[Floats, Any]:
     affordable = min(WORTH * leading, by_rows - costs.eigenvectors(n) + 2 * costs.UNINTERRUPTED)
     if 2 * n < d and by_rows <= affordable and (spanned := _span(matrix, d)):
         return spanned
-    if min(d, n) > 4 * FEW and _levels_off(matrix[:, :d]):
+    if for_hinge and _levels_off(matrix[:, :d], FEWER, SLOPING) and _are_alike(matrix[:, :d]):
+        return matrix, _lead(matrix, d, FEWER)
+    if _levels_off(matrix[:, :d], FEW, FLAT):
         return matrix, _lead(matrix, d, FEW)
     if d <= LEADING or by_columns <= WORTH * leading:
         return matrix, _turn_all(matrix, d)
@@ -54,15 +60,23 @@ def _turn_all(matrix: Floats, d: int) -> Floats:
     return axes
 
 
-def _levels_off(rows: Floats) -> bool:
-    """Whether the spectrum of a sample is flat beyond its first few axes."""
-    sample = _sample(rows, 2 * FEW)
+def _levels_off(rows: Floats, few: int, fall: float) -> bool:
+    """Whether there are many more axes than a `few`, and a sample's spectrum is flat past those."""
+    if min(rows.shape) <= 4 * few:
+        return False
+    sample = _sample(rows, 2 * few)
     energy = np.linalg.eigvalsh(sample @ sample.T)
-    return bool(energy[FEW] < FLAT * energy[FEW // 5])
+    return bool(energy[few] < fall * energy[few // 5])
+
+
+def _are_alike(rows: Floats) -> bool:
+    """Whether the columns have like units. If not, reflecting leaks the large into the small."""
+    energy = np.square(_sample(rows, 2 * FEW)).sum(axis=0)
+    return bool(energy.mean() < ALIKE * np.median(energy))
 
 
 def _sample(matrix: Floats, size: int) -> Floats:
-    return matrix[np.random.default_rng(0).permutation(len(matrix))[:size]]
+    return matrix[np.random.default_rng(0).choice(len(matrix), min(size, len(matrix)), False)]
 
 
 def _gram(matrix: Floats, d: int) -> Floats:

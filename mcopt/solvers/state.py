@@ -18,7 +18,7 @@ from .penalty_models import penalty_model
 from .protocol import Iterate, Step
 
 FIRST_MOVE, WARM_MOVE = 0.1, 0.03  # how far scores are taken to have moved before the first step
-REACH = 0.35, 1.0  # in such moves, for dense rows and for sparse ones, which move less alike
+REACH = 0.1, 1.0  # in such moves, for dense rows and for sparse ones, which move less alike
 FIRST_SLOTS = 4  # for a row's multipliers; few rows need more
 GROWTH = 1.5  # of the pool of multipliers, when it is full
 SPARE = 1.1  # a full workspace grows to this many times what the scan looks set to need

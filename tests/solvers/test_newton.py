@@ -159,6 +159,14 @@ def test_only_a_flat_spectrum_gets_few_axes(monkeypatch, decay, axes):
     assert ranks[-1] == axes
 
 
+@pytest.mark.parametrize(("units", "axes"), [(0, principal_axes.FEWER), (1, None)])
+def test_a_hinge_gets_fewer_axes_if_the_columns_are_alike(monkeypatch, units, axes):
+    X, ranks = blobs(600, 200, 3)[0] * np.logspace(-units, units, 200), [None]
+    monkeypatch.setattr(principal_axes, "_lead", lambda matrix, d, rank: ranks.append(rank))
+    principal_axes.turned(X, free=False, for_hinge=True)
+    assert ranks[-1] == axes
+
+
 def test_a_path_may_repeat_a_C_and_end_in_a_hard_margin():
     problem = mcopt.multiclass_svm(np.arange(-3.0, 3)[:, None], [0, 0, 1, 1, 2, 2])
     solutions = mcopt.path(problem, [math.inf, 0.1, 1, 1, 100])

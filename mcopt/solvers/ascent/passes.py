@@ -22,7 +22,7 @@ from .damping import EASING, Columns, Schedule, adjust, balancing_factor, damp
 EPOCHS_WORK = 25 * costs.CALL  # after which a call returns at the end of an epoch
 SWEEPS_WORK = costs.UNINTERRUPTED / 16  # and after which it returns at once
 # An epoch has a few sweeps, and more that cost this many scans; but then its working set is stale.
-SWEEPS, SWEEPING, MOST_SWEEPS = 4, 1.5, 16
+SWEEPS, SWEEPING, MOST_SWEEPS = 7, 1.5, 16
 STALE = 1e-2  # once the gap has fallen by this, rows that were shrunk may hold most of it
 # With too much momentum the two sides swing, and travel equally far at any strength. So the balance
 # counts only this share of the multipliers' travel, which pulls the strength back down.
