@@ -19,6 +19,7 @@ from .lanes import LANES, fma, load, load_widened, prefetch, splat, store, total
 whole: Any = np.int64  # one type of index, or each helper would be compiled twice
 
 AHEAD = 3  # rows between a prefetch and its use
+HEAD = 80 * LANES  # values of a dense row that are prefetched; more would flood the nearest cache
 
 
 class Dense(NamedTuple):
@@ -263,5 +264,5 @@ def _sparse_prefetch(X: Any, i: int) -> None:
 def row_prefetch(X: Any, i: int) -> None:
     """Start to bring the head of row i into the cache."""
     d = X.values.shape[1]
-    for j in range(0, min(d + LANES - 1, 8 * LANES), LANES):
+    for j in range(0, min(d + LANES - 1, HEAD), LANES):
         prefetch(X.values, X.rows[i] * X.values.shape[1] + j)

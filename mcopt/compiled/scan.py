@@ -137,6 +137,8 @@ def _scan_block(
         row_prefetch(X, i)
         prefetch(row_state.slots, 3 * i)
         prefetch(table.cap, i)
+        prefetch(table.line, i)
+        prefetch(row_state.length, i)
     if room.simplex:
         pack_simplex(table, row_state, room, progress, block, reach, len(metric) > 0)
     else:
