@@ -113,7 +113,8 @@ class Driver:
         try:
             for step in steps:
                 self.step, seconds = step, clock.seconds()
-                if landmarks.due(int(step.passes)) or step.due or monitor.due(step, seconds):
+                is_landmark = not step.polishing and landmarks.due(int(step.passes))
+                if is_landmark or step.due or monitor.due(step, seconds):
                     self._checkpoint(step)
                 elif self.callback is not None:
                     with clock.paused():
@@ -159,7 +160,8 @@ class Driver:
         certificate, self.judged = self.certificate, step
         coef, intercept, multipliers = step.iterate()
         coef_shown = self.problem.shown(coef)
-        self.last, usable = (coef_shown.copy(), intercept.copy()), certificate.can_use(multipliers)
+        self.last = coef_shown.copy("K"), intercept.copy()
+        usable = certificate.can_use(multipliers)
         own = multipliers.own if isinstance(multipliers, Priced) else multipliers
         self.multipliers = None if isinstance(own, Proof) else own
         certificate.offer_point(coef, intercept, multipliers)
