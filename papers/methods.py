@@ -29,7 +29,7 @@ COMPILED = (
 )
 
 
-def unturned(matrix, free):
+def unturned(matrix, *_):
     return matrix, None
 
 

@@ -26,9 +26,10 @@ def pack(
     progress: Progress,
     metric: Floats,
     rows: Ints,
+    scores: Floats,
     usual_reach: float,
 ) -> None:
-    """Add to the working set the pairs of a block's rows that are within reach of a kink."""
+    """Add to the working set the pairs that are within reach of a kink, given rows' scores."""
     K, m, pairs, values = len(room.everyone), table.target.shape[1], room.pairs, room.values
     space, columns, seen = room.space, room.columns, room.seen
     r, p, slack, worst = progress.entries, progress.size, progress.slackness, progress.shortfall
@@ -40,7 +41,7 @@ def pack(
             space[4, row_state.columns[q]] = pool[q]
         g, cap, length = table.line[i], table.cap[i], row_state.length[i]
         reach = usual_reach * length
-        terms.violations(table, i, room.block[place], space[3])
+        terms.violations(table, i, scores[place], space[3])
         floor = -reach if table.power != LOGISTIC else ABSENT / 2
         if table.top == 1 and table.power == 1:  # only the most violated contrasts can matter
             floor += terms.largest(space[3])

@@ -49,16 +49,20 @@ def scan(
         if len(metric):
             shuffle(room.order[: progress.listed], progress)
     first = progress.listed - progress.unscanned
-    rows = room.order[first : min(first + progress.most_rows, progress.listed)]
+    is_scored = len(room.block) > BLOCK
+    count, progress.scored = progress.scored if is_scored else progress.most_rows, 0
+    rows = room.order[first : min(first + count, progress.listed)]
     if len(U) == 1 and table.power != LOGISTIC:
         pack_binary(X, table, U, row_state, room, progress, metric, rows, reach)
         progress.unscanned -= len(rows)
     else:
         for k in range(len(room.seen)):
             room.seen[k] = -1
-        while len(rows) and _has_room(row_state, room, progress):
-            _scan_block(X, table, U, row_state, room, progress, metric, rows)
-            progress.unscanned, rows = progress.unscanned - min(BLOCK, len(rows)), rows[BLOCK:]
+        for done in range(0, len(rows), BLOCK):
+            if not _has_room(row_state, room, progress):
+                break
+            scores = room.block[done if is_scored else 0 :]
+            _scan_block(X, table, U, row_state, room, progress, metric, rows[done:], scores)
     if not progress.unscanned:
         if len(metric):  # weights that move during the scan need some room to spare
             progress.shortfall *= 2
@@ -126,13 +130,15 @@ def _scan_block(
     progress: Progress,
     metric: Floats,
     rows: Ints,
+    scores: Floats,
 ) -> None:
     """Score the first BLOCK of these rows, pack them, and step on the entries that they give."""
     block, first, reach = rows[:BLOCK], progress.entries, reach_of(progress)
     for i in block:
         prefetch(row_state.alpha, row_state.slots[i, 0])
         prefetch(row_state.columns, row_state.slots[i, 0])
-    block_scores(X, block, U, room.everyone, room.block)
+    if len(room.block) == BLOCK:
+        block_scores(X, block, U, room.everyone, scores)
     for i in rows[BLOCK : 2 * BLOCK]:
         row_prefetch(X, i)
         prefetch(row_state.slots, 3 * i)
@@ -140,9 +146,10 @@ def _scan_block(
         prefetch(table.line, i)
         prefetch(row_state.length, i)
     if room.simplex:
-        pack_simplex(table, row_state, room, progress, block, reach, len(metric) > 0)
+        pack_simplex(table, row_state, room, progress, block, scores, reach, len(metric) > 0)
     else:
-        pack(X, table, row_state, room, progress, metric, block, reach)
+        pack(X, table, row_state, room, progress, metric, block, scores, reach)
+    progress.unscanned -= len(block)
     if len(metric) and progress.entries > first:
         for r in range(first, progress.entries):
             room.values.step[r] = step_size(X, room.pairs.rows[r], metric, room.pairs.cap[r])

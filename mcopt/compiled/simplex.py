@@ -28,33 +28,33 @@ SPENT = 1 - 50 * EPSILON  # the share of a cap that leaves the own class nothing
 
 
 @inline
-def _bids(table: Table, room: Workspace, b: int, g: int, j: int) -> Any:
+def _bids(table: Table, scores: Floats, b: int, g: int, j: int) -> Any:
     """Those of the classes from j on, for the block's b-th row. The own class's is ABSENT."""
-    K = len(room.everyone)
-    scores, targets = load(room.block, b * (K + 1) + j, K - j), load(table.target, g * K + j, K - j)
-    return where((1 << min(K - j, LANES)) - 1, fma(splat(1.0), scores, targets), splat(ABSENT))
+    K = len(table.target)
+    part, targets = load(scores, b * (K + 1) + j, K - j), load(table.target, g * K + j, K - j)
+    return where((1 << min(K - j, LANES)) - 1, fma(splat(1.0), part, targets), splat(ABSENT))
 
 
 @inline
-def _bid(table: Table, room: Workspace, b: int, g: int, k: int) -> float:
-    return room.block[index(b), k] + table.target[g, k]  # type: ignore[no-any-return]
+def _bid(table: Table, scores: Floats, b: int, g: int, k: int) -> float:
+    return scores[index(b), k] + table.target[g, k]  # type: ignore[no-any-return]
 
 
 @inline
-def _leaders(table: Table, room: Workspace, b: int, g: int, reach: float) -> Any:
+def _leaders(table: Table, scores: Floats, b: int, g: int, reach: float, columns: Ints) -> Any:
     """The top bid, a floor `reach` below it, the count of rivals above that, and the next bid.
 
-    Those rivals go in the room's `columns`.
+    Those rivals go in `columns`.
     """
-    K, best, count = len(room.everyone), splat(room.block[index(b), g]), 0
+    K, best, count = len(table.target), splat(scores[index(b), g]), 0
     for j in range(0, K, LANES):
-        best = maximum(_bids(table, room, b, g, j), best)
+        best = maximum(_bids(table, scores, b, g, j), best)
     top, rest = peak(best), splat(ABSENT)
     floor = top - max(reach, 4 * EPSILON * abs(top))
     for j in range(0, K, LANES):
-        bids = _bids(table, room, b, g, j)
+        bids = _bids(table, scores, b, g, j)
         near = exceeds(bids, splat(floor))
-        count += compress(room.columns, count, j, near)
+        count += compress(columns, count, j, near)
         rest = maximum(where(near, rest, bids), rest)
     return top, floor, count, peak(rest)
 
@@ -66,6 +66,7 @@ def pack_simplex(
     room: Workspace,
     progress: Progress,
     rows: Ints,
+    scores: Floats,
     usual_reach: float,
     stepping: bool,
 ) -> None:
@@ -80,18 +81,18 @@ def pack_simplex(
     for b in range(len(rows)):
         i = index(rows[b])
         g, cap, shrink = table.line[i], table.cap[i], 1 / row_state.length[i]
-        own, reach = room.block[index(b), g], usual_reach * row_state.length[i]
-        top, floor, newcomers, rest = _leaders(table, room, b, g, reach)
+        own, reach = scores[index(b), g], usual_reach * row_state.length[i]
+        top, floor, newcomers, rest = _leaders(table, scores, b, g, reach, room.columns)
         near, p, mass = room.columns[:newcomers], first, 0.0
         used = range(index(slots[i, 0]), index(slots[i, 0] + slots[i, 1]))
         for q in used:
             a, k = pool[q], held[q]
-            bid = _bid(table, room, b, g, k)
+            bid = _bid(table, scores, b, g, k)
             pairs.minus[p], values.alpha[p], room.seen[k] = k, a, whole(i) if a > 0 else -1
             mass, slack = mass + a, slack - a * (bid - own)
             p, newcomers = p + index(a > 0), newcomers - ((a > 0) & (bid > floor))
         loss, support = (top - own) * shrink, whole(p - first)
-        row_state.cost[i] = cost = cap * loss if cap < math.inf else 0.0
+        row_state.cost[i] = cost = cap * loss
         slack, losing = slack + cost, losing + (cost > 0)
         worst = max(worst, loss / max(table.target[g, room.columns[0] * (len(near) > 0)], TINY))
         is_spent = (mass >= SPENT * cap) & (own <= floor)
@@ -103,7 +104,7 @@ def pack_simplex(
         for _ in range(min(newcomers, max(NEWCOMERS, support))):
             k, highest = near[0], ABSENT
             for other in near:
-                bid = _bid(table, room, b, g, other)
+                bid = _bid(table, scores, b, g, other)
                 better = (bid > highest) & (room.seen[other] != whole(i))
                 k, highest = other if better else k, bid if better else highest
             pairs.minus[p], values.alpha[p], room.seen[k], p = k, 0.0, i, p + ONE
@@ -115,7 +116,7 @@ def pack_simplex(
         for at in range(first, p):
             pairs.classes[c] = held[q] = k = pairs.minus[at]
             pairs.plus[at], values.places[at], pool[q] = g, q, values.alpha[at]
-            values.target[at], values.v[at] = table.target[g, k], _bid(table, room, b, g, k) - own
+            values.target[at], values.v[at] = table.target[g, k], _bid(table, scores, b, g, k) - own
             c, q = c + ONE, q + ONE
         pairs.rows[r], pairs.cap[r], pairs.top[r], r = i, cap, 1, r + ONE
         pairs.starts[r], pairs.class_starts[r], first = p, c, p

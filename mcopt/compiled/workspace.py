@@ -33,6 +33,7 @@ class Progress(Record):
     # The scan under way, or else the last:
     listed: int  # rows to scan
     unscanned: int  # of those
+    scored: int  # of the next of these, by the caller
     entries: int  # rows in the working set
     size: int  # pairs in it
     slackness: float  # the rows' share of the duality gap
@@ -48,7 +49,7 @@ class RowState(NamedTuple):
     """
 
     slots: Ints  # for each row: first, count, capacity
-    columns: Ints  # for each slot: its contrast, in order within a row
+    columns: Ints  # for each slot: its contrast
     alpha: Floats  # and its multiplier
     cost: Floats  # its term of the objective
     clearance: Floats  # how far a typical row's violations can move before a multiplier would
@@ -70,6 +71,7 @@ class Workspace(NamedTuple):
     """The arrays that hold a working set, and scratch for one row.
 
     block: the scores of the rows that a scan takes together, each followed by a spare slot.
+        If it has room for more than BLOCK, the caller fills it, on several threads.
     simplex: whether a row pays only for the class that most exceeds its own (`simplex.py`).
     """
 
@@ -86,8 +88,8 @@ class Workspace(NamedTuple):
     simplex: bool
 
     @classmethod
-    def of(cls, table: Table, K: int, size: int) -> "Workspace":
-        """Room for `size` pairs."""
+    def of(cls, table: Table, K: int, size: int, block: int) -> "Workspace":
+        """Room for `size` pairs, and for the scores of so many rows."""
         n, m = len(table.line), table.target.shape[1]
         rows, order, starts = *np.empty((2, n), np.int64), np.zeros((3, n + 1), np.uint32)
         classes = np.empty(n * K if table.centred else 2 * size, np.uint32)
@@ -98,7 +100,7 @@ class Workspace(NamedTuple):
             Values._make([np.empty(size, np.int64), *np.empty((3, size)), step, gain]),
             order, np.zeros(K + 1), np.zeros(K + 1), np.zeros((5, m)),
             np.empty(m + LANES, np.uint32), np.arange(K, dtype=np.uint32),
-            np.empty(K + 1, np.int64), np.empty((BLOCK, K + 1)),
+            np.empty(K + 1, np.int64), np.empty((block, K + 1)),
             bool(is_worst_class and table.plus[0, 1] < K),
         )  # fmt: skip
 

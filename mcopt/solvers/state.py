@@ -10,7 +10,10 @@ from ..arrays import HUGE, Floats, Ints
 from ..compiled import costs
 from ..compiled.compiler import bare_kernel
 from ..compiled.packing import NEWCOMERS
+from ..compiled.rows import Rows
+from ..compiled.scores import block_scores
 from ..compiled.table import LOGISTIC
+from ..compiled.threads import in_parallel, split
 from ..compiled.workspace import BLOCK, Progress, RowState, Workspace, padded
 from ..problems import Problem
 from ..problems.listed import Listed
@@ -20,6 +23,8 @@ from .protocol import Iterate, Step
 FIRST_MOVE, WARM_MOVE = 0.1, 0.03  # how far scores are taken to have moved before the first step
 REACH = 0.1, 1.0  # in such moves, for dense rows and for sparse ones, which move less alike
 FIRST_SLOTS = 4  # for a row's multipliers; few rows need more
+# Past this many dense weights, scoring is most of a scan, and threads make AHEAD scores at a time.
+MANY_WEIGHTS, AHEAD = 2**15, 2**18
 GROWTH = 1.5  # of the pool of multipliers, when it is full
 SPARE = 1.1  # a full workspace grows to this many times what the scan looks set to need
 
@@ -46,7 +51,10 @@ class State:
             most_rows=BLOCK * math.ceil(n / BLOCK * costs.UNINTERRUPTED / 2 / one_pass),
         )  # fmt: skip
         self._hold(None, m if self.table.power == LOGISTIC else min(m, FIRST_SLOTS))
-        self.room = Workspace.of(self.table, len(self.U), min(m, NEWCOMERS) * n + BLOCK * m)
+        block, K = BLOCK, len(self.U)
+        if not self.features.is_sparse and self.U.size > MANY_WEIGHTS and K > BLOCK:
+            block = max(min(AHEAD // K, n // 8), BLOCK)
+        self.room = Workspace.of(self.table, K, min(m, NEWCOMERS) * n + BLOCK * m, block)
         if start is not None:
             self.U = self.design.inward(start.coef, start.intercept)
             self.progress.moved = WARM_MOVE
@@ -91,7 +99,7 @@ class State:
         self.V = self.features.laid_out(V)
 
     def multipliers(self, unstored: Floats | None = None) -> Listed:
-        """A copy of those above zero. `unstored` holds the working set's, if they are newer."""
+        """Those above zero, in order. `unstored` holds the working set's, if they are newer."""
         slots, columns, alpha = self.row_state[:3]
         if unstored is not None:
             alpha = alpha.copy()
@@ -101,8 +109,8 @@ class State:
         _gather(slots, columns, alpha, *listed)
         return Listed(*listed, self.problem.risk.shape[1])
 
-    def resume(self) -> None:
-        """Get ready to go on with a scan that has paused."""
+    def resume(self, U: Floats) -> None:
+        """Get ready to go on with a scan at U, which has paused."""
         deadline.check()
         progress, (n, m), rows = self.progress, self.problem.risk.shape, self.row_state
         if progress.used + BLOCK * m > len(rows.alpha):
@@ -112,6 +120,15 @@ class State:
         if progress.size + BLOCK * m > len(self.room.values.places):
             likely = progress.size * progress.listed / (progress.listed - progress.unscanned)
             self.room = self.room.enlarged(min(int(SPARE * likely) + n // 8, n * m) + BLOCK * m)
+        if len(self.room.block) > BLOCK:
+            self._score_ahead(U)
+
+    def _score_ahead(self, U: Floats) -> None:
+        progress, room, X = self.progress, self.room, self.features.packed
+        rows = room.order[progress.listed - progress.unscanned : progress.listed][: len(room.block)]
+        progress.scored = len(rows)
+        parts = split(len(rows), len(rows) * U.size * costs.PRODUCT)
+        in_parallel(lambda part: _score(X, rows[part], U, room.everyone, room.block[part]), parts)
 
     def unshrink(self) -> None:
         """Have the next scan look at every row."""
@@ -135,6 +152,12 @@ class State:
             return Iterate(point[0], point[1], self.model.multipliers(alpha, self.U))
 
         return Step(progress.iterations, progress.passes, iterate, due, converged, **report)
+
+
+@bare_kernel
+def _score(X: Rows, rows: Ints, U: Floats, everyone: Ints, scores: Floats) -> None:
+    for first in range(0, len(rows), BLOCK):
+        block_scores(X, rows[first : first + BLOCK], U, everyone, scores[first:])
 
 
 @bare_kernel

@@ -20,6 +20,7 @@ DISTRUST = 0.6  # each time that the certificate refuses a gap, the estimate aim
 # A few sparse rows move far more than is typical, and each pair that they lack costs an epoch. So
 # this share of the working set goes to pairs that rest on a bound, where they share a row's loads.
 RESTING = 0.15
+WARM_SWEEPS = 2  # in a warm start's first epoch; a cold one's working set is not worth any
 LEEWAY = 10.0  # the net pull, in rows' budgets, that kinks are trusted to carry until a refusal
 
 
@@ -50,6 +51,7 @@ class Ascent:
         self.epoch = Epoch.of(
             tol=-1.0 if polishing else AIM * run.tol,
             per_score=costs.score(features),
+            sweeps=WARM_SWEEPS * bool(run.start and state.alpha.any()),
             leeway=LEEWAY * state.progress.budget if state.table.power == 1 else math.inf,
             resting=RESTING * (features.is_sparse and len(U) > 1),
             can_reroute=model.is_named and can_reroute(state.problem),
@@ -72,7 +74,7 @@ class Ascent:
             )  # fmt: skip
             if not progress.unscanned:
                 break
-            state.resume()
+            state.resume(self.weights.U)
         trace(
             "coordinate", progress.iterations, gap=progress.gap, rows=progress.entries,
             pairs=progress.size, damping=self.schedule.strength,

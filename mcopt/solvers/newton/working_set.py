@@ -42,7 +42,7 @@ class WorkingSet:
             )  # fmt: skip
             if not progress.unscanned:
                 break
-            state.resume()
+            state.resume(state.U)
         self.features, self.room, self.n_classes = features, (room := state.room), len(state.U)
         self.lengths = state.row_state.length
         self.pairs = room.pairs._replace(rows=room.pairs.rows[: progress.entries])
