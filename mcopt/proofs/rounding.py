@@ -84,13 +84,16 @@ def _product_levels(X: Any, factors: list[Floats], transpose: bool) -> Floats:
     step = BLOCK * n // (K * (X.size + n)) + 1
     for first in range(0, n, step):
         deadline.check()
-        block = sparse.coo_array(X[first : first + step])
-        rows = first + np.concatenate([block.row, np.arange(block.shape[0])])
-        columns = np.concatenate([block.col, np.full(block.shape[0], d, np.int64)])
-        values = np.concatenate([block.data, np.ones(block.shape[0])])
-        targets, sources = (columns, rows) if transpose else (rows, columns)
+        block = X[first : first + step]
+        if isinstance(block, np.ndarray):  # listing its non-zeros would cost more than the product
+            columns = np.tile(np.arange(d, dtype=np.int32), len(block))
+            values, starts = block.ravel(), d * np.arange(len(block) + 1)
+        else:
+            block = sparse.csr_array(block)
+            values, columns, starts = block.data, block.indices, block.indptr
+        rows = values.astype(np.float64), np.asarray(columns, np.int32), starts.astype(np.int64)
         for factor in factors:
-            _add_products(targets, sources, values, np.ascontiguousarray(factor), sums)
+            _add_products(*rows, first, d, np.ascontiguousarray(factor), transpose, sums)
     return sums.swapaxes(0, 1)
 
 
@@ -146,15 +149,29 @@ def _add_entries(columns: Ints, values: Floats, high: Floats, low: Floats, drift
 
 
 @strict
-def _add_products(targets: Ints, sources: Ints, values: Floats, B: Floats, sums: Floats) -> None:
-    """As in `total`, with one more level between `high` and `low`."""
-    for p in range(len(values)):
-        i, j = targets[p], sources[p]
-        for k in range(B.shape[1]):
-            if B[j, k] != 0:
-                term, tail = two_product(values[p], B[j, k])
-                sums[i, 0, k], carry = two_sum(sums[i, 0, k], term)
-                middle, first = two_sum(sums[i, 1, k], carry)
-                sums[i, 1, k], second = two_sum(middle, tail)
-                sums[i, 2, k] += first + second
-                sums[i, 3, k] += abs(first + second) + abs(sums[i, 2, k])
+def _add_products(
+    values: Floats,
+    columns: Ints,
+    starts: Ints,
+    first: int,
+    d: int,
+    B: Floats,
+    transpose: bool,
+    sums: Floats,
+) -> None:
+    """For CSR rows from the `first` on, each with a 1 in column d.
+
+    As in `total`, with one more level between `high` and `low`.
+    """
+    for row in range(len(starts) - 1):
+        for p in range(starts[row], starts[row + 1] + 1):
+            value, column = (values[p], columns[p]) if p < starts[row + 1] else (1.0, d)
+            i, j = (column, first + row) if transpose else (first + row, column)
+            for k in range(B.shape[1] if value else 0):
+                if B[j, k] != 0:
+                    term, tail = two_product(value, B[j, k])
+                    sums[i, 0, k], carry = two_sum(sums[i, 0, k], term)
+                    middle, one = two_sum(sums[i, 1, k], carry)
+                    sums[i, 1, k], other = two_sum(middle, tail)
+                    sums[i, 2, k] += one + other
+                    sums[i, 3, k] += abs(one + other) + abs(sums[i, 2, k])
