@@ -13,6 +13,7 @@ from .compiler import inline
 PRODUCT = 1 / 20  # in a dense matrix product
 GRAM = 1 / 40  # in a symmetric one
 DENSE_ROW = 0.08  # in a loop over one dense row
+DENSE_COLUMN = 0.4  # in a step on one dense column, which is long and comes from memory
 SPARSE_ROW = 0.5  # in a loop over one sparse row
 # For each thing visited:
 SUM = 0.5  # an entry of one thread's result, added to another's

@@ -7,8 +7,8 @@ from scipy import sparse, special
 import mcopt
 from mcopt.solvers import truncated_newton
 from mcopt.solvers.newton import method
-from mcopt.solvers.truncated_newton.by_columns import ByColumns
-from mcopt.solvers.truncated_newton.by_gram import ByGram
+from mcopt.solvers.truncated_newton import by_gram
+from mcopt.solvers.truncated_newton.descent import Descent
 from mcopt.solvers.truncated_newton.losses import risk_at
 from mcopt.solvers.truncated_newton.model import Model
 from mcopt.solvers.truncated_newton.products import Products
@@ -102,9 +102,12 @@ def test_l1_is_not_thrown_by_classes_that_start_improbable(monkeypatch, C):
     assert without(monkeypatch, method, "steps", not_needed, problem).iterations < 25
 
 
-@pytest.mark.parametrize("storage", [np.array, sparse.csr_array])
+@pytest.mark.parametrize(
+    ("storage", "gram_costs"), [(np.array, 0), (np.array, np.inf), (sparse.csr_array, np.inf)]
+)
 @pytest.mark.parametrize("K", [1, 3])
-def test_descent_minimises_the_damped_model(storage, K):
+def test_descent_minimises_the_damped_model(monkeypatch, storage, gram_costs, K):
+    monkeypatch.setattr(Descent, "_gram_in_sweeps", lambda *_: gram_costs)
     rng, n, d = np.random.default_rng(K), 80, 12
     X = np.c_[rng.random((n, d - 1)) * (rng.random((n, d - 1)) < 0.4), np.ones(n)]
     X[:, 1] = X[:, 0] * (1 + 0.05 * rng.random(n))  # a valley
@@ -114,7 +117,7 @@ def test_descent_minimises_the_damped_model(storage, K):
     w, pull = rng.normal(size=(2, len(features))) * [features % 2, 1 + 0 * features]
     l1, l2, factors = 0.3 * (features < d - 1), np.full(len(w), 0.01), np.full(len(w), 0.1)
     model = Model(features, classes, w, pull, l1, l2).damped(factors)
-    descent = (ByGram if storage is np.array else ByColumns)(Products(storage(X), K))
+    descent = Descent(Products(storage(X), K))
     new, change = descent.minimise(model, risk_at(table, S.copy()), 1e-10)
 
     step = np.zeros((d, K))
@@ -125,6 +128,28 @@ def test_descent_minimises_the_damped_model(storage, K):
     slope = model.pull - (X.T @ curved)[features, classes] - model.l2 * new
     assert 0 < np.count_nonzero(new) < len(new)
     assert slope == pytest.approx(np.where(new, l1 * np.sign(new), slope.clip(-l1, l1)), abs=1e-7)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_face_is_solved_without_the_weights_that_reach_zero(seed):
+    rng, m = np.random.default_rng(seed), 60
+    A = rng.normal(size=(90, m))
+    H, l1, l2 = A.T @ A, 5.0 * (np.arange(m) > 2), np.full(m, 0.1)
+    start, first_pull = 0.1 * rng.normal(size=m), 10 * rng.normal(size=m)
+    model = Model(np.arange(m), np.zeros(m, int), start, first_pull, l1, l2)
+    weights, pull = start.copy(), first_pull.copy()
+    by_gram._solve_face(H, model, weights, pull)
+    assert 10 < np.count_nonzero(weights) < m - 10
+    assert (weights * start * l1 >= 0).all()
+    assert pull == pytest.approx(first_pull - H @ (weights - start))
+    slope = pull - l1 * np.sign(weights) - l2 * weights
+    assert slope[weights != 0] == pytest.approx(0, abs=1e-9)
+
+
+def test_wide_dense_data_need_no_gram_matrix(monkeypatch):
+    monkeypatch.setattr(by_gram.ByGram, "minimise", not_needed)
+    problem = mcopt.Problem(*blobs(400, 300, 10, 0.1), "logistic", "l1")
+    assert without(monkeypatch, method, "steps", not_needed, problem).iterations < 25
 
 
 @pytest.mark.parametrize("tol", [1e-3, 1e-6, 1e-11])

@@ -14,7 +14,7 @@ Ours. The preconditioners, single precision where the gap allows it, and the joi
 
 `losses` has the risk, and `products` the data's side of it. `ridge` is the loop under a square,
 with its `preconditioners`. `lasso` is the loop under L1, whose `model` is minimised `by_gram` or
-`by_columns`. Where they end short, the general method of `newton` goes on from their last point.
+`by_columns`, as `descent` chooses. Where they end short, the general method of `newton` goes on.
 """
 
 from collections.abc import Generator

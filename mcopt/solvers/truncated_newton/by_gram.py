@@ -24,14 +24,14 @@ class ByGram:
     """Descent finds the signs, and a factorisation the weights that have them."""
 
     def __init__(self, X: Products) -> None:
-        self.X, self.lengths, self.passes = frozen(X.X.view()), len(X.X), 0.0
+        self.X = frozen(X.X.view())
 
     def minimise(self, model: Model, risk: Risk, reduction: float) -> tuple[Floats, Floats]:
         """The new weights, and the change in the scores."""
         H, weights, pull = self._hessian(model, risk), model.weights.copy(), model.pull.copy()
         H.flat[:: len(H) + 1] = H.diagonal() * (1 + DAMPING) + TINY
-        goal, self.passes = -reduction, self.passes + 1
-        sweeps = SWEEPS + len(H) // 4  # which cost about as much as a factorisation
+        goal = -reduction
+        sweeps = SWEEPS + len(H) // 32  # which cost about as much as a factorisation
         for _ in range(MOST_ROUNDS):
             deadline.check()
             goal, is_met = _sweep_gram(H, model, weights, pull, goal, sweeps)
@@ -73,25 +73,39 @@ class ByGram:
 
 
 def _solve_face(H: Floats, model: Model, weights: Floats, pull: Floats) -> None:
-    """Go towards the minimum for these signs, and again without any weight that reaches zero."""
-    for _ in range(SWEEPS):
-        face = np.flatnonzero((weights != 0) | (model.l1 == 0))
-        w, rows = weights[face], H[face]
-        system = rows[:, face]
-        system.flat[:: len(face) + 1] += model.l2[face]
-        residual = pull[face] - model.l1[face] * np.sign(w) - model.l2[face] * w
-        if not len(face) or (solved := lapack.dposv(system, residual))[2]:
-            return
-        step = solved[1]
-        crossing = np.flatnonzero((w * (w + step) < 0) & (model.l1[face] > 0))
-        if len(crossing):
-            first = crossing[np.argmin(-w[crossing] / step[crossing])]
-            step *= -w[first] / step[first]
-            step[first] = -w[first]
-        weights[face] += step
-        pull -= step @ rows
-        if not len(crossing):
-            return
+    """Go towards the minimum for these signs, and on from there without a weight that reaches zero.
+
+    Pinning a weight takes a rank-one term from the system's inverse, so one factor serves for all.
+    """
+    face = np.flatnonzero((weights != 0) | (model.l1 == 0))
+    w, l1, system = weights[face], model.l1[face], H[face][:, face]
+    system.flat[:: len(face) + 1] += model.l2[face]
+    residual = pull[face] - l1 * np.sign(w) - model.l2[face] * w
+    if not len(face) or (solved := lapack.dposv(system.T, residual, overwrite_a=True))[2]:
+        return
+    factor, step = solved[:2]
+    inverse: dict[int, Floats] = {}  # its columns, found many at a time
+    pins, count = np.empty_like(system), 0
+    while len(crossing := np.flatnonzero((w * (w + step) < 0) & (l1 > 0))):
+        first = crossing[np.argmin(-w[crossing] / step[crossing])]
+        if first not in inverse:
+            deadline.check()
+            new = [c for c in crossing.tolist() if c not in inverse]
+            units = np.equal.outer(new, np.arange(len(w)))
+            inverse |= zip(new, lapack.dpotrs(factor, units.T)[0].T, strict=True)
+        share = -w[first] / step[first]
+        column = inverse[first] - pins[:count, first] @ pins[:count]
+        w += share * step
+        w[first] = 0.0
+        if not column[first] > 0:
+            step *= 0.0
+            break
+        step = (1 - share) * (step - step[first] / column[first] * column) * ((w != 0) | (l1 == 0))
+        pins[count], count = column / np.sqrt(column[first]), count + 1
+    move = np.zeros_like(weights)
+    move[face] = w + step - weights[face]
+    weights[face] = w + step
+    pull -= H @ move
 
 
 @kernel

@@ -11,11 +11,10 @@ import numpy as np
 from ...arrays import EPSILON, HUGE, TINY, Floats
 from ...problems import Problem
 from ..design import Design
-from ..linear_algebra import LARGEST_FACTOR, dot
+from ..linear_algebra import dot
 from ..protocol import Iterate, Run, Step, trace
-from .by_columns import ByColumns
-from .by_gram import ByGram
-from .losses import risk_at
+from .descent import Descent
+from .losses import Risk, risk_at
 from .model import Model
 from .products import Products
 
@@ -26,6 +25,8 @@ SUFFICIENT = 0.01  # the share of the predicted decrease that a step must bring
 HALVINGS = 30
 CAUTION = 0.1  # the damping's factor: after a poor step, and at once where columns have few rows
 POOR, GOOD = 0.25, 0.5  # shares of the predicted decrease, outside which that doubles or halves
+# After a step that gains this share of the objective, all weights grow, if by as much as this.
+SETTLED, LEAST_GROWTH = 1e-3, 0.02
 PATIENCE = 8  # steps that improve neither the gap nor the objective
 PROGRESS = 1e-3  # of the gap's square: a step that gains less creeps, as between collinear columns
 REFUSALS = 3  # by the certificate, after which rounding is to blame
@@ -41,8 +42,8 @@ def steps(problem: Problem, run: Run) -> Generator[Step, None, Iterate | None]:
     if run.start is not None:
         U += design.inward(run.start.coef, run.start.intercept).T
         scores = X.apply(U)
-    risk = risk_at(problem.risk.table, scores)
-    descent, caution = (ByColumns(X), CAUTION) if X.is_sparse else (ByGram(X), 0.0)
+    risk = risk_at(problem.risk.table, scores.copy())
+    descent, caution = Descent(X), CAUTION * X.is_sparse
     entries = np.sqrt(design.energy * n / np.maximum(descent.lengths, 1))  # a column's usual one
 
     def iterate() -> Iterate:
@@ -71,8 +72,6 @@ def steps(problem: Problem, run: Run) -> Generator[Step, None, Iterate | None]:
         chosen = np.flatnonzero(excess > 0)
         if len(chosen) > (most := len(held) + max(len(held), FIRST_WEIGHTS) + K):
             chosen = np.sort(chosen[np.argpartition(-excess[chosen], most)[:most]])
-        if len(chosen) > LARGEST_FACTOR and not X.is_sparse:
-            break
         features, classes = np.divmod(chosen, K)
         model = Model(
             features, classes, U.flat[chosen], V.flat[chosen], l1[features, 0], l2[features, 0]
@@ -102,9 +101,28 @@ def steps(problem: Problem, run: Run) -> Generator[Step, None, Iterate | None]:
         elif gain > -GOOD * predicted:
             caution /= 2
         U.flat[chosen], iterations = weights, iterations + 1
+        scores += t * change
+        if gain > SETTLED * primal:
+            _enlarge(risk, U, scores, dot(model.l1, np.abs(weights)), dot(model.l2, weights**2))
         gains = gain > max(aim, PROGRESS * min(gap, 1.0) ** 2) * primal
         idle, best = 0 if gap < best / 2 or gains else idle + 1, min(best, gap)
     return iterate()
+
+
+def _enlarge(risk: Risk, U: Floats, scores: Floats, norm: float, square: float) -> None:
+    """A Newton step on the size of U and its scores, where the penalty is `norm + square / 2`.
+
+    An exponential is flatter than its parabola, so the usual steps leave the weights too small.
+    """
+    bend = square + dot(scores, risk.curve(slice(None), scores, np.empty_like(scores)))
+    more, before = min((dot(risk.pull, scores) - norm - square) / (bend + TINY), 1.0), risk.value
+    if more > LEAST_GROWTH:
+        risk.try_step(scores, more)
+        if not risk.value + more * (norm + square * (1 + more / 2)) < before:
+            risk.try_step(scores, more := 0.0)
+        risk.accept()
+        U *= 1 + more
+        scores *= 1 + more
 
 
 def _gap(

@@ -12,6 +12,7 @@ from ...arrays import Floats, Ints
 from ...compiled import costs
 from ...compiled.compiler import bare_kernel, inline
 from ...compiled.lanes import fma, lanes_of, load, splat, store
+from ...compiled.rows import Dense, Rows, Sparse
 from ...compiled.threads import in_parallel, split, total_of
 from ...problems.validation import frozen
 
@@ -60,6 +61,14 @@ class Products:
             return curve(rows, self._scores(rows, W, change), np.empty_like(change))
 
         return self._total(pull, self.X)
+
+    @cached_property
+    def columns(self) -> Rows:
+        """Those of X, as rows for compiled loops."""
+        everyone = frozen(np.arange(self.X.shape[1]))
+        if not self.is_sparse:
+            return Dense(frozen(self.X.T.copy()), everyone)
+        return Sparse(self.by_column.values, self.by_column.places, self.by_column.starts, everyone)
 
     @cached_property
     def squares(self) -> Floats:
