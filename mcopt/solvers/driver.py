@@ -16,6 +16,7 @@ from ..problems import Problem
 from ..problems.memory import TooLargeError
 from .certifying.certificate import Certificate, Proof
 from .certifying.monitor import SeparabilityMonitor
+from .certifying.steering import CUT_SHORT, LAST_CHANCE
 from .clock import QUIET, Clock, ProgressBar
 from .newton import Newton
 from .outliers import blame
@@ -84,8 +85,7 @@ class Driver:
             if stopped == "finished":
                 certificate.tighten(tol)
             if not certificate.meets(tol) and stopped != "max_time":
-                is_dear = stopped == "max_iter" and getattr(problem.risk, "is_large", False)
-                certificate.refine(tol, last_chance=not is_dear)
+                certificate.refine(tol, CUT_SHORT if stopped == "max_iter" else LAST_CHANCE)
             if run.seconds_left() > 0:
                 monitor.follow(self.step, self.multipliers, clock.seconds(), stopped == "finished")
         certificate.settle_intercept(self.multipliers, tol)

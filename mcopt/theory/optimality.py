@@ -25,6 +25,7 @@ from ..problems.validation import positive
 from ..proofs.rounding import Enclosure
 from ..solvers import Solution, certify
 from ..solvers.certifying.certificate import Certificate
+from ..solvers.certifying.steering import LAST_CHANCE
 from .accuracy import ROUNDING
 
 
@@ -160,7 +161,7 @@ def _plane(
         certificate, repaired = Certificate(problem), risk.repair(given, balanced=False)
         certificate.offer_point(*problem.point(solution.coef, solution.intercept))
         certificate.offer_multipliers(given)
-        certificate.refine(tol, last_chance=True)
+        certificate.refine(tol, LAST_CHANCE)
         minorant = risk.minorant(repaired)
         return risk.reported(repaired), minorant.pull, minorant.offset, certificate.dual
     # A custom loss's multipliers are pulls. Only the bound that they proved knows their offset.

@@ -9,6 +9,7 @@ import mcopt
 from benchmarks.stalls import table
 from mcopt.problems.listed import Listed
 from mcopt.solvers.ascent.rerouting import rerouted
+from mcopt.solvers.certifying import steering
 from mcopt.solvers.certifying.certificate import Certificate
 from mcopt.solvers.design import Design
 from mcopt.solvers.newton import reduced
@@ -128,3 +129,19 @@ def test_rounding_is_not_worked_against_while_the_gap_still_falls():
         certificate.primal, certificate.dual = 1.0, 1 - gap
         assert not rule.is_met(Step(1, 1.0, None, True, True))
     assert refined == pytest.approx([0.003, 0.003])
+
+
+def test_steering_costs_little_where_every_column_is_stiff(monkeypatch):
+    factored, qr = [], steering.linalg.qr
+    monkeypatch.setattr(
+        steering.linalg, "qr", lambda A, **how: factored.append(A.shape[1]) or qr(A, **how)
+    )
+    problem = mcopt.Problem(*text(4000, 6000, 2), "squared_hinge", "l1")
+    rough = mcopt.solve(problem, max_iter=2, warn=False)
+    assert not factored
+
+    certificate = Certificate(problem)
+    certificate.offer_point(rough.coef, rough.intercept)
+    certificate.offer_multipliers(rough.multipliers)
+    certificate.refine(1e-6, steering.LAST_CHANCE)
+    assert 0 < max(factored) < 150

@@ -221,11 +221,14 @@ class Certificate:
         if other.dual >= self.dual:
             self.dual, self._proof = other.dual, other._proof
 
-    def refine(self, tol: float, last_chance: bool = False) -> None:
-        """Work against rounding in the last iterate, if that keeps the gap from `tol`."""
+    def refine(self, tol: float, price: float | None = None) -> None:
+        """Work against rounding in the last iterate, if that keeps the gap from `tol`.
+
+        `price` is that of steering, if not the usual one.
+        """
         problem, asked, tol = self.problem, max(tol, FINEST), min(max(tol, FINEST), COARSEST)
         if problem.certifiable and has(problem.features, "matrix") and not self.meets(tol):
-            price = 1.0 if last_chance else steering_price(problem.penalty, problem.features)
+            price = price or steering_price(problem.penalty, problem.features)
             if is_finite := self.primal < math.inf:  # the bound knows better when it has no need
                 self._refine_bound(tol, asked, price)
             self._refine_point(tol)

@@ -7,6 +7,7 @@ But the multipliers can be moved by e to cancel r, at a cost of about `e = r / s
 far cheaper the column is *stiff*, and is treated like a free intercept: as an equation to meet.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -20,9 +21,13 @@ STEERING_PRICE = 1e4  # steering is slow, so a solver must get this much nearer 
 # The same under a square alone: for dense data, whose large columns the principal axes tame, and
 # for sparse data.
 SQUARE_PRICES = 300.0, 2.0
+# At the end of a run, when no solver will get nearer; and of one cut short, which is to end soon.
+LAST_CHANCE, CUT_SHORT = 1.0, 1e8
 MIDDLE = 1e-2  # the share of the allowed gap that is negligible
 MIXING = 100  # how far a column's error may exceed the worst, once the others are taken from it
 MOST_EQUATIONS = 1200  # classes times stiff columns; their system takes a tenth of a second
+# Forming it takes `rows x classes x columns^2` steps: at most these, and so many passes more.
+MOST_STEPS, MOST_PASSES = 4e7, 64
 
 
 def steering_price(penalty: Any, features: Any) -> float:
@@ -65,7 +70,8 @@ def steering(
     X, shares = sparse.csr_array(problem.X), minorant.mass / mass
     X = sparse.hstack([X, np.ones((len(shares), 1))], format="csr") if problem.penalized else X
     sizes = np.sqrt(shares @ X.power(2))
-    largest = np.argsort(-sizes)[: max(MOST_EQUATIONS // len(V), 1)]
+    affordable = math.sqrt((MOST_STEPS / len(V) + MOST_PASSES * X.nnz) / len(shares))
+    largest = np.argsort(-sizes)[: max(min(MOST_EQUATIONS // len(V), int(affordable)), 1)]
     error = MIXING * (
         np.max(misses[largest] / np.where(sizes[largest], sizes[largest], np.inf)) + EPSILON * mass
     )
