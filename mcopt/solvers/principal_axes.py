@@ -99,24 +99,22 @@ def _each_block(matrix: Floats, rank: int, change: Callable[[Floats], Any]) -> N
 
 def _span(matrix: Floats, d: int) -> tuple[Floats, Any] | None:
     """Wide data on their few axes, if the rows' Gram matrix gives them accurately."""
-    n, rows = len(matrix), matrix[:, :d]
+    n, rows = len(matrix), matrix[:, :d].astype(np.float64, copy=False)
     parts = [rows[:, part] for part in split(d, costs.gram(n, d))]
     energy, mixes = np.linalg.eigh(total_of(lambda part: part @ part.T, parts))
     kept = energy > FAINT * energy[-1]
     lost = np.sum((mixes[:, ~kept].T @ rows) ** 2)
-    if not kept.any() or lost > EPSILON**2 / FAINT * n * energy[-1]:
+    rounding = float(np.finfo(matrix.dtype).eps) ** 2 * energy.sum()  # of the rows themselves
+    if not kept.any() or lost > rounding + EPSILON**2 / FAINT * n * energy[-1]:
         return None
-    sizes, constant = np.sqrt(energy[kept]), matrix.shape[1] - d
-    shares, rank = (
-        mixes[:, kept] / sizes,
-        len(sizes),
-    )  # the axes `rows' shares` cost too much to form
+    sizes, constant, rank = np.sqrt(energy[kept]), matrix.shape[1] - d, int(kept.sum())
+    shares = mixes[:, kept] / sizes  # the axes `rows' shares` cost too much to form
     axes = _operator(
         (d + constant, rank + constant),
         lambda U: np.vstack([rows.T @ (shares @ U[:rank]), U[rank:]]),
         lambda W: np.vstack([shares.T @ (rows @ W[:d]), W[d:]]),
     )
-    return np.hstack([mixes[:, kept] * sizes, matrix[:, d:]]), axes
+    return np.hstack([mixes[:, kept] * sizes, matrix[:, d:]], dtype=matrix.dtype), axes
 
 
 def _lead(matrix: Floats, d: int, rank: int) -> Any:

@@ -126,6 +126,15 @@ def test_wide_data_shrink_to_their_span_unless_rounding_hides_part_of_it(scale, 
     assert Design.of(problem, rotate=True).features.shape == (18, width)
 
 
+@pytest.mark.parametrize("number", [np.float32, np.float64])
+def test_centred_wide_data_shrink_in_either_precision(number):
+    problem = mcopt.Problem(*blobs(40, 900, 3), "logistic")
+    design = Design.of(problem, rotate=True, number=number)
+    assert (design.features.shape, design.features.held.dtype) == ((40, 40), number)
+    U = np.random.default_rng(0).normal(size=(3, 40))
+    assert problem.scores(*design.outward(U)) == pytest.approx(design.features.apply(U), abs=1e-3)
+
+
 def test_a_path_keeps_the_order_given_and_saves_work():
     problem = mcopt.multiclass_svm(*blobs(3000, 10, 5))
     Cs = np.random.default_rng(0).permutation(np.geomspace(0.01, 10, 12))
