@@ -15,8 +15,7 @@ from .model import DAMPING, Model, best_weight
 from .products import Products
 
 FAINT = 1e-6  # of the mean curvature: a row with less is left out of a Gram matrix
-SWEEPS = 6  # between two factorisations
-MOST_ROUNDS = 40  # of those; an inexact step is still a descent
+MOST_ROUNDS = 40  # of sweeps and a factorisation; an inexact step is still a descent
 BLOCK = 2**16  # values that are scaled at a time, in the cache
 
 
@@ -30,14 +29,16 @@ class ByGram:
         """The new weights, and the change in the scores."""
         H, weights, pull = self._hessian(model, risk), model.weights.copy(), model.pull.copy()
         H.flat[:: len(H) + 1] = H.diagonal() * (1 + DAMPING) + TINY
-        goal = -reduction
-        sweeps = SWEEPS + len(H) // 32  # which cost about as much as a factorisation
-        for _ in range(MOST_ROUNDS):
+        goal, size = -reduction, len(H)
+        one_sweep = size * (size * costs.DENSE_COLUMN + costs.PAIR) + 1
+        sweeps = int((costs.cholesky(size) + 3 * costs.CALL) / one_sweep)  # between two factors
+        for done in range(MOST_ROUNDS):
             deadline.check()
             goal, is_met = _sweep_gram(H, model, weights, pull, goal, sweeps)
+            if not (is_met and done):  # one factor costs less than H, and often saves a step
+                _solve_face(H, model, weights, pull)
             if is_met:
                 break
-            _solve_face(H, model, weights, pull)
         step = np.zeros((self.X.shape[1], risk.scores.shape[1]))
         step[model.features, model.classes] = weights - model.weights
         return weights, self.X @ step

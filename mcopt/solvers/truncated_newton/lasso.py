@@ -14,7 +14,7 @@ from ..design import Design
 from ..linear_algebra import dot
 from ..protocol import Iterate, Run, Step, trace
 from .descent import Descent
-from .losses import Risk, risk_at
+from .losses import Binary, risk_at
 from .model import Model
 from .products import Products
 
@@ -42,7 +42,7 @@ def steps(problem: Problem, run: Run) -> Generator[Step, None, Iterate | None]:
     if run.start is not None:
         U += design.inward(run.start.coef, run.start.intercept).T
         scores = X.apply(U)
-    risk = risk_at(problem.risk.table, scores.copy())
+    risk = risk_at(problem.risk.table, scores)
     descent, caution = Descent(X), CAUTION * X.is_sparse
     entries = np.sqrt(design.energy * n / np.maximum(descent.lengths, 1))  # a column's usual one
 
@@ -101,28 +101,26 @@ def steps(problem: Problem, run: Run) -> Generator[Step, None, Iterate | None]:
         elif gain > -GOOD * predicted:
             caution /= 2
         U.flat[chosen], iterations = weights, iterations + 1
-        scores += t * change
-        if gain > SETTLED * primal:
-            _enlarge(risk, U, scores, dot(model.l1, np.abs(weights)), dot(model.l2, weights**2))
+        if isinstance(risk, Binary) and risk.is_logistic and gain > SETTLED * primal:
+            _enlarge(risk, U, dot(model.l1, np.abs(weights)), dot(model.l2, weights**2))
         gains = gain > max(aim, PROGRESS * min(gap, 1.0) ** 2) * primal
         idle, best = 0 if gap < best / 2 or gains else idle + 1, min(best, gap)
     return iterate()
 
 
-def _enlarge(risk: Risk, U: Floats, scores: Floats, norm: float, square: float) -> None:
-    """A Newton step on the size of U and its scores, where the penalty is `norm + square / 2`.
+def _enlarge(risk: Binary, U: Floats, norm: float, square: float) -> None:
+    """A Newton step on the size of U, whose penalty is `norm + square / 2`.
 
     An exponential is flatter than its parabola, so the usual steps leave the weights too small.
     """
-    bend = square + dot(scores, risk.curve(slice(None), scores, np.empty_like(scores)))
-    more, before = min((dot(risk.pull, scores) - norm - square) / (bend + TINY), 1.0), risk.value
-    if more > LEAST_GROWTH:
+    scores, before = risk.scores, risk.value
+    bend = square + dot(scores, risk.curvature * scores) + TINY
+    if (more := min((dot(risk.pull, scores) - norm - square) / bend, 1.0)) > LEAST_GROWTH:
         risk.try_step(scores, more)
         if not risk.value + more * (norm + square * (1 + more / 2)) < before:
             risk.try_step(scores, more := 0.0)
         risk.accept()
         U *= 1 + more
-        scores *= 1 + more
 
 
 def _gap(
