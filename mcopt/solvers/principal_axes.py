@@ -1,8 +1,8 @@
 """Turn dense data to their principal axes, where a diagonal matrix preconditions well.
 
-There are three ways, and the cost model chooses: all the axes, from the columns' Gram matrix; those
-that span the rows, from the rows' Gram matrix; or only the leading ones, from a sketch. The leading
-ones bring most of the gain, so the time does not jump where one way gives way to another.
+There are two ways, and the cost model chooses: all the axes, from the columns' Gram matrix; or
+only the leading ones, from a sketch. Those bring most of the gain, so the time does not jump where
+one way gives way to the other. Wide data first shrink to their span, by the rows' Gram matrix.
 
 A hinge's passes need the fewest. They ask only that no direction hold much of a row's length.
 """
@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 from scipy import linalg
-from scipy.sparse.linalg import LinearOperator
+from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 from ..arrays import EPSILON, Floats
 from ..compiled import costs
@@ -25,7 +25,7 @@ ALIKE = 3.0  # their mean is within this factor of their median
 EVEN = 2.0  # energies whose mean square is within this factor of their squared mean
 SKETCH = 24  # rows for each axis, from which the axes are estimated
 WORTH = 1.5  # all the axes are worth this many times the cost of the leading ones
-FAINT = 1e-6  # an eigenvector with less than this share of the top energy is inaccurate
+FAINT = 1e-6  # an axis with less than this share of the rows' energy is inaccurate
 BLOCK = 512  # rows that are turned at a time, in the cache
 
 
@@ -35,11 +35,12 @@ def turned(matrix: Floats, free: bool, for_hinge: bool = False) -> tuple[Floats,
     if d <= min(2 * n, FEW):
         return matrix, _turn_all(matrix, d)
     leading = 4 * n * d * LEADING * costs.PRODUCT + costs.eigenvectors(LEADING)
-    by_rows = costs.gram(n, d) + costs.eigenvectors(n)
+    by_rows = costs.gram(n, d) + 3 * costs.cholesky(n)
     by_columns = costs.gram(d, n) + costs.eigenvectors(d) + n * d * d * costs.PRODUCT
-    affordable = min(WORTH * leading, by_rows - costs.eigenvectors(n) + 2 * costs.UNINTERRUPTED)
+    affordable = min(WORTH * leading, costs.gram(n, d) + costs.UNINTERRUPTED)
     if 2 * n < d and by_rows <= affordable and (spanned := _span(matrix, d)):
-        return spanned
+        matrix, axes = turned(np.ascontiguousarray(spanned[0]), free, for_hinge)
+        return matrix, spanned[1] @ aslinearoperator(axes)
     if for_hinge and _levels_off(matrix[:, :d], FEWER, SLOPING) and _are_alike(matrix[:, :d]):
         return matrix, _lead(matrix, d, FEWER)
     if _levels_off(matrix[:, :d], FEW, FLAT):
@@ -98,23 +99,28 @@ def _each_block(matrix: Floats, rank: int, change: Callable[[Floats], Any]) -> N
 
 
 def _span(matrix: Floats, d: int) -> tuple[Floats, Any] | None:
-    """Wide data on their few axes, if the rows' Gram matrix gives them accurately."""
+    """Wide data on axes that span them, if the rows' Gram matrix gives those accurately.
+
+    With `L L'` that matrix, the rows are L on the axes `rows' L^-T`, which cost too much to form.
+    """
     n, rows = len(matrix), matrix[:, :d].astype(np.float64, copy=False)
-    parts = [rows[:, part] for part in split(d, costs.gram(n, d))]
-    energy, mixes = np.linalg.eigh(total_of(lambda part: part @ part.T, parts))
-    kept = energy > FAINT * energy[-1]
-    lost = np.sum((mixes[:, ~kept].T @ rows) ** 2)
-    rounding = float(np.finfo(matrix.dtype).eps) ** 2 * energy.sum()  # of the rows themselves
-    if not kept.any() or lost > rounding + EPSILON**2 / FAINT * n * energy[-1]:
+    gram = total_of(lambda part: rows[:, part] @ rows[:, part].T, split(d, costs.gram(n, d)))
+    total, constant = float(gram.trace()), matrix.shape[1] - d
+    factor, order, rank, _ = linalg.lapack.dpstrf(gram.T, FAINT * total, lower=True)
+    if not rank:
         return None
-    sizes, constant, rank = np.sqrt(energy[kept]), matrix.shape[1] - d, int(kept.sum())
-    shares = mixes[:, kept] / sizes  # the axes `rows' shares` cost too much to form
+    L, places = np.tril(factor[:, :rank]), np.argsort(order)
+    shares = np.zeros((n, rank))
+    shares[order[:rank] - 1] = linalg.lapack.dtrtri(L[:rank], lower=True)[0].T
+    lost = np.sum((rows[order[rank:] - 1] - L[rank:] @ shares.T @ rows) ** 2)
+    if not lost <= n * total * (float(np.finfo(matrix.dtype).eps) ** 2 + EPSILON**2 / FAINT):
+        return None
     axes = _operator(
         (d + constant, rank + constant),
         lambda U: np.vstack([rows.T @ (shares @ U[:rank]), U[rank:]]),
         lambda W: np.vstack([shares.T @ (rows @ W[:d]), W[d:]]),
     )
-    return np.hstack([mixes[:, kept] * sizes, matrix[:, d:]], dtype=matrix.dtype), axes
+    return np.hstack([L[places], matrix[:, d:]], dtype=matrix.dtype), axes
 
 
 def _lead(matrix: Floats, d: int, rank: int) -> Any:
