@@ -12,7 +12,7 @@ from mcopt.solvers.ascent.rerouting import rerouted
 from mcopt.solvers.certifying import steering
 from mcopt.solvers.certifying.certificate import Certificate
 from mcopt.solvers.design import Design
-from mcopt.solvers.newton import reduced
+from mcopt.solvers.newton import reduced, system
 from mcopt.solvers.outliers import row_lengths
 from mcopt.solvers.protocol import Iterate, Step
 from mcopt.solvers.stopping import StoppingRule
@@ -145,3 +145,13 @@ def test_steering_costs_little_where_every_column_is_stiff(monkeypatch):
     certificate.offer_multipliers(rough.multipliers)
     certificate.refine(1e-6, steering.LAST_CHANCE)
     assert 0 < max(factored) < 150
+
+
+def test_data_of_low_rank_keep_newtons_exact_factor(monkeypatch):
+    rng, y = np.random.default_rng(0), np.arange(600) % 5
+    X = (rng.normal(size=(600, 20)) + 0.4 * rng.normal(size=(5, 20))[y]) @ rng.normal(size=(20, 60))
+    factored, factor = [], system._factor_pairs
+    monkeypatch.setattr(system, "_factor_pairs", lambda *a: factored.append(1) or factor(*a))
+    monkeypatch.setattr(system, "conjugate_gradients", lambda *_: pytest.fail("it iterated"))
+    mcopt.solve(mcopt.Problem(X, y), "newton")
+    assert factored

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from ... import deadline
-from ...arrays import Floats, Ints
+from ...arrays import TINY, Floats, Ints
 from ...compiled import costs
 from ...compiled.compiler import bare_kernel
 from ...problems import Features
@@ -67,7 +67,9 @@ def newton_direction(
         options.pop("pairs", None)
     method = min(options, key=options.__getitem__)
     if method == "pairs":
-        diagonal = _firmed(curvature.diagonal, energy) if isotropic else curvature.diagonal
+        diagonal = curvature.diagonal
+        if isotropic and hessian.rank:
+            diagonal = _firmed(diagonal, energy, hessian.trace / hessian.rank)
         inverse = _factor_pairs(hessian, diagonal)
         exact = isotropic and diagonal is curvature.diagonal
     elif method == "weights":
@@ -86,13 +88,14 @@ def newton_direction(
     ), method
 
 
-def _firmed(diagonal: Floats, energy: Floats) -> Floats:
+def _firmed(diagonal: Floats, energy: Floats, slope: float) -> Floats:
     """Raise it under a huge column, whose term would leave no digits of the rows' Gram matrix.
 
-    The rows' own curvature on that column is still far the greater, so little changes.
+    The rows' own curvature on that column is still far the greater, so little changes. The median
+    column alone is no guide: on the axes of data with a low rank, it is only rounding.
     """
     shares = energy / diagonal
-    most = SWAMPING * len(shares) * np.median(shares)
+    most = max(SWAMPING * len(shares) * np.median(shares), SWAMPING**2 / (slope + TINY))
     return np.maximum(diagonal, energy / most) if 0 < most < shares.max() else diagonal
 
 
