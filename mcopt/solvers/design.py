@@ -14,8 +14,9 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.linalg import aslinearoperator
 
-from ..arrays import TINY, Floats, Ints
+from ..arrays import EPSILON, TINY, Floats, Ints
 from ..compiled.compiler import bare_kernel, kernel
 from ..compiled.rows import Narrow
 from ..compiled.threads import in_parallel, split
@@ -25,7 +26,10 @@ from .certifying.weights import uncentred
 from .outliers import row_lengths
 from .principal_axes import LEADING, turned
 
-DENSE_ENOUGH = 2 / 3  # the share of non-zeros from which an array is smaller than its CSR form
+# The shares of non-zeros from which an array is smaller than its CSR form, and from which it is
+# faster. The second decides for up to FEW_CELLS, whose memory does not matter.
+DENSE_ENOUGH, FEW_CELLS = (2 / 3, 1 / 4), 2**22
+ROUNDING = 1e-24  # of all the energy: about the most that turning leaves on an axis with none
 FULL = 1 / 2  # the share from which a column is filled in, to be centred and turned
 _building = threading.Lock()
 
@@ -56,12 +60,14 @@ class Design:
         self.principal, self.scattered = False, 0
         if features.is_narrow and number is None:
             self.features: Features = self._in_place(features)
-        elif features.is_sparse and features.matrix.nnz < DENSE_ENOUGH * n * d:
+        elif features.is_sparse and features.matrix.nnz < DENSE_ENOUGH[n * d <= FEW_CELLS] * n * d:
             self.features = Features(self._from_sparse(features.matrix, rotate))
         else:
             X = Features(features.matrix.toarray()) if features.is_sparse else features
             self.features = Features(self._from_dense(X, rotate, self.number))
             self.principal = self.axes is not None
+            if self.principal and not whole:
+                self._drop_empty_axes()
         self.ridge = np.ones(self.features.shape[1])
         self.ridge[-1] = not self.free
 
@@ -119,6 +125,15 @@ class Design:
             matrix[outliers, : matrix.shape[1] - self.free] *= self.lengths[outliers, None]
         return matrix
 
+    def _drop_empty_axes(self) -> None:
+        """Data of low rank have many, which hold only rounding and would cost like the others."""
+        kept = self.energy >= min(ROUNDING * self.energy.sum(), EPSILON)
+        if 4 * np.count_nonzero(kept) <= 3 * len(kept):  # fewer are not worth a copy
+            self.features = Features(self.features.held.compress(kept, axis=1))
+            chosen = sparse.eye_array(len(kept), format="csc")[:, np.flatnonzero(kept)]
+            self.axes = aslinearoperator(self.axes) @ aslinearoperator(chosen)
+            self.energy = self.energy[kept]
+
     def _from_sparse(self, X: Any, rotate: bool) -> Any:
         """The columns are: shared features, an axis for each row's own, and the dense block."""
         (n, d), constant, packed = X.shape, self.intercept != "none", Features(X).packed
@@ -134,7 +149,7 @@ class Design:
                 Features(block), rotate and len(full) <= min(LEADING, n), float
             )
             centre[full], energy, uses[full] = self.centre, self.energy, -1
-            turn = turn if self.axes is None else self.axes
+            turn = turn if self.axes is None else self.axes @ turn
         # Unused features get no axis. The commonest go first, where they share cache lines.
         shared = np.flatnonzero(uses > (-1 if self.whole else rotate))
         shared = shared[

@@ -118,12 +118,15 @@ def test_a_design_keeps_scores_and_penalty(data, rotate, intercept):
     assert design.inward(W, b) == pytest.approx(U, abs=1e-10)
 
 
-@pytest.mark.parametrize(("scale", "width"), [(1, 9), (1e9, 200)])
-def test_wide_data_shrink_to_their_span_unless_rounding_hides_part_of_it(scale, width):
+@pytest.mark.parametrize("scale", [1, 1e9])
+def test_wide_data_shrink_to_their_span_and_a_huge_column_hides_none_of_it(scale):
     X, y = blobs(9, 200, 3)
     X[:, 0] *= scale
     problem = mcopt.multiclass_svm(np.tile(X, (2, 1)), np.tile(y, 2), intercept="none")
-    assert Design.of(problem, rotate=True).features.shape == (18, width)
+    design, W = Design.of(problem, rotate=True), np.eye(3, 200, 1)
+    assert design.features.shape == (18, 9)
+    scores = design.features.apply(design.inward(W, np.zeros(3)))
+    assert scores == pytest.approx(problem.X[:, 1:4], abs=1e-5)
 
 
 @pytest.mark.parametrize("number", [np.float32, np.float64])

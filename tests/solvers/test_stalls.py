@@ -147,11 +147,34 @@ def test_steering_costs_little_where_every_column_is_stiff(monkeypatch):
     assert 0 < max(factored) < 150
 
 
-def test_data_of_low_rank_keep_newtons_exact_factor(monkeypatch):
+def low_rank(noise=0.0):
     rng, y = np.random.default_rng(0), np.arange(600) % 5
     X = (rng.normal(size=(600, 20)) + 0.4 * rng.normal(size=(5, 20))[y]) @ rng.normal(size=(20, 60))
-    factored, factor = [], system._factor_pairs
-    monkeypatch.setattr(system, "_factor_pairs", lambda *a: factored.append(1) or factor(*a))
-    monkeypatch.setattr(system, "conjugate_gradients", lambda *_: pytest.fail("it iterated"))
-    mcopt.solve(mcopt.Problem(X, y), "newton")
-    assert factored
+    return X + noise * rng.normal(size=X.shape), y
+
+
+def test_data_of_nearly_low_rank_keep_newtons_factor_accurate(monkeypatch):
+    factors, products, factor, times = [], [], system._factor_pairs, system.LossHessian.times
+    monkeypatch.setattr(system, "_factor_pairs", lambda *a: factors.append(1) or factor(*a))
+    monkeypatch.setattr(system.LossHessian, "times", lambda *a: products.append(1) or times(*a))
+    mcopt.solve(mcopt.Problem(*low_rank(1e-7)), "newton")
+    assert len(products) < 3 * len(factors)
+
+
+@pytest.mark.parametrize(
+    ("noise", "offset", "scale", "width"),
+    [(0, 0, 1, 20), (0, 0, 1e-15, 20), (1e-7, 0, 1, 60), (1, 1e13, 1, 60)],
+)
+def test_only_axes_that_hold_rounding_alone_are_dropped(noise, offset, scale, width):
+    X, y = low_rank(noise)
+    problem = mcopt.Problem(scale * X + offset, y, intercept="none")
+    assert Design.of(problem, rotate=True).features.shape == (600, width)
+
+
+def test_sparse_data_with_many_full_columns():
+    rng, y = np.random.default_rng(0), np.arange(700) % 3
+    numbers = rng.normal(size=(700, 300)) + 0.2 * rng.normal(size=(3, 300))[y]
+    X = sparse.hstack([numbers, sparse.random_array((700, 2000), density=0.002, rng=rng)], "csr")
+    for loss in ("crammer_singer", "logistic"):
+        ours, dense = (mcopt.solve(mcopt.Problem(data, y, loss)) for data in (X, X.toarray()))
+        assert dense.dual <= ours.primal <= dense.primal * (1 + 1e-6)

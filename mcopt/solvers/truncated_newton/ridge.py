@@ -36,10 +36,11 @@ PROGRESS = 3e-4  # unless they gain this share of the objective
 REFUSALS = 3  # by the certificate, after which the same
 
 
-def is_tall(problem: Problem) -> bool:
+def is_tall(problem: Problem, design: Design | None = None) -> bool:
     """Whether a class's block of the Hessian costs no more than a few products."""
-    n, d = problem.features.shape
-    return not problem.features.is_sparse and d * d <= n * (8 if problem.binary else 1)
+    X = (design or problem).features
+    n, d = X.shape[0], min(X.shape[1], problem.shape[1])
+    return not X.is_sparse and d * d <= n * (8 if problem.binary else 1)
 
 
 def steps(
@@ -93,7 +94,7 @@ class Ridge:
         self.risk = risk_at(table._replace(cap=self.stages.pop()), scores, signs)
         self.built = -math.inf
         self.precondition = partial(preconditioners.about_means, X)
-        if is_tall(problem) and not X.is_sparse:
+        if is_tall(problem, design):
             whitening = 1 / (design.energy + self.ridge / table.cap.sum())
             leverage = X.squares @ whitening.astype(number) + np.finfo(number).tiny
             self.precondition = partial(preconditioners.by_blocks, X.X, leverage)
