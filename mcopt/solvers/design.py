@@ -23,7 +23,7 @@ from ..compiled.threads import in_parallel, split
 from ..problems import Features, Problem
 from ..problems.validation import frozen
 from .certifying.weights import uncentred
-from .outliers import row_lengths
+from .outliers import has_lone_outliers, row_lengths
 from .principal_axes import LEADING, turned
 
 # The shares of non-zeros from which an array is smaller than its CSR form, and from which it is
@@ -51,9 +51,11 @@ class Design:
         whole: bool,
         number: Any,
         for_hinge: bool,
+        has_outliers: bool,
     ) -> None:
         self.whole, self.number, self.for_hinge = whole, number or np.float64, for_hinge
-        (n, d), self.lengths = features.shape, row_lengths(features)
+        n, d = features.shape
+        self.lengths = row_lengths(features) if has_outliers else np.ones(n)
         self.intercept, self.width, self.free = intercept, d, intercept == "free"
         self.centre = np.zeros(d)
         self.axes: Any = None  # orthonormal columns that span the rows
@@ -81,7 +83,8 @@ class Design:
         it is a matrix of that type.
         """
         for_hinge = rotate and hasattr(problem.risk, "table") and problem.risk.table.power == 1
-        own, key = problem.features, (cls, problem.intercept, rotate, whole, number, for_hinge)
+        own, has_outliers = problem.features, has_lone_outliers(problem)
+        key = cls, problem.intercept, rotate, whole, number, for_hinge, has_outliers
         if not hasattr(own, "derived"):  # a map of the user's
             return cls(Features.of(own.matrix, borrow=True), *key[1:])
         pool = own.pool or own

@@ -178,3 +178,12 @@ def test_sparse_data_with_many_full_columns():
     for loss in ("crammer_singer", "logistic"):
         ours, dense = (mcopt.solve(mcopt.Problem(data, y, loss)) for data in (X, X.toarray()))
         assert dense.dual <= ours.primal <= dense.primal * (1 + 1e-6)
+
+
+@pytest.mark.parametrize("loss", ["crammer_singer", "logistic"])
+@pytest.mark.parametrize("classes", [[0], [0, 1, 2, 3]], ids=["one class", "all classes"])
+def test_a_code_for_missing_in_many_rows_of_a_column(loss, classes):
+    tame, y = table(800, 4)
+    coded = tame.tolil()
+    coded[np.flatnonzero(np.isin(y, classes))[:20], -2] = 9999
+    assert passes(coded.tocsr(), y, loss) < 5 * passes(tame, y, loss)

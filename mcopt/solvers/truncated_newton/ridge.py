@@ -16,7 +16,7 @@ from ...arrays import TINY, Floats, Ints
 from ...problems import Problem
 from ..design import Design
 from ..linear_algebra import FLAT, Solve, column_dots, conjugate_gradients, dot, line_search
-from ..outliers import SAMPLE, row_lengths
+from ..outliers import SAMPLE, has_lone_outliers
 from ..protocol import Iterate, Run, Step, trace
 from . import preconditioners
 from .losses import Binary, Risk, risk_at
@@ -52,7 +52,7 @@ def steps(
     sizes = square, float(norms.max()) ** 2, cap, problem.penalty.l2
     fits = SINGLE_NOISE * max(cap * square, 1.0) < run.tol and low < min(sizes) <= max(sizes) < high
     # Turning dense data would spread an outlier's cell over every column.
-    rotate = problem.features.is_sparse or row_lengths(problem.features).max() == 1
+    rotate = problem.features.is_sparse or not has_lone_outliers(problem)
     start, last = run.start, None
     for number in (np.float32, np.float64)[not fits :]:
         last = Ridge(problem, Design.of(problem, rotate, number=number), start, last, signs)
