@@ -16,7 +16,7 @@ from ...arrays import TINY, Floats, Ints
 from ...problems import Problem
 from ..design import Design
 from ..linear_algebra import FLAT, Solve, column_dots, conjugate_gradients, dot, line_search
-from ..outliers import SAMPLE, has_lone_outliers
+from ..outliers import SAMPLE, has_lone_outliers, row_lengths
 from ..protocol import Iterate, Run, Step, trace
 from . import preconditioners
 from .losses import Binary, Risk, risk_at
@@ -168,8 +168,11 @@ def _tempered(problem: Problem) -> list[Floats]:
     """The caps of each stage, last first. A row far longer than most comes in by degrees.
 
     Any step throws such a row far to one side, where its loss is straight and Newton's model blind.
+    But outliers that contest a column hold each other back, if they count in full from the start.
     """
     cap, squares = problem.risk.table.cap, problem.features.norms**2
+    if (lengths := row_lengths(problem.features)).max() > 1 and not has_lone_outliers(problem):
+        squares = np.where(lengths > 1, 0.0, squares)
     stages, most = [cap], LONG * _usual_square(problem) + 1 / cap.max()
     while most < squares.max():
         stages.insert(1, cap * (most / np.maximum(squares, most)))
