@@ -45,6 +45,18 @@ def twins(folder):
     huge[0, 5] = 999_999_999
     for loss in ("crammer_singer", "logistic"):
         yield f"one huge cell, `{loss}`", problem(X, y, loss), problem(huge.tocsr(), y, loss)
+    coded = X.tolil()
+    coded[:20, -2] = 9999
+    for loss in ("crammer_singer", "logistic"):
+        yield f"9999 in 20 rows, `{loss}`", problem(X, y, loss), problem(coded.tocsr(), y, loss)
+    rng, y = np.random.default_rng(0), np.arange(1500) % 12
+    X = rng.normal(size=(1500, 500)) + 0.15 * rng.normal(size=(12, 500))[y]
+    few = 3 * X[:, :40]
+    spread = few @ np.linalg.qr(rng.normal(size=(300, 40)))[0].T
+    for loss in ("crammer_singer", "logistic"):
+        yield f"rank 40 in 300 columns, `{loss}`", problem(few, y, loss), problem(spread, y, loss)
+    dense = partial(problem, X, y, "logistic")
+    yield "500 dense features under L1, `logistic`", dense(), dense("l1")
     rng = np.random.default_rng(0)
     X, even = rng.normal(size=(900, 5)), np.arange(900) % 300
     for sizes, y in (("equal", even), ("unequal", np.r_[even[:300], rng.integers(300, size=600)])):
